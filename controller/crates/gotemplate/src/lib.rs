@@ -1,0 +1,1 @@
+//! Go's values, fmt and text/template.

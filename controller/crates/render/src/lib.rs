@@ -1,0 +1,1 @@
+//! Renders a Helm chart into manifests.

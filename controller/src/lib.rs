@@ -1,0 +1,1 @@
+//! A Kubernetes operator that turns a HelmRenderedRelease into a Helm release.

@@ -1,0 +1,3 @@
+//! The `hrr` binary.
+
+fn main() {}

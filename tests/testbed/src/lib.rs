@@ -1,0 +1,1 @@
+//! A real control plane on loopback, for tests, the demo and benchmarks.
