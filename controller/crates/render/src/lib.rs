@@ -1,1 +1,3 @@
 //! Renders a Helm chart into manifests.
+
+pub mod semver;
