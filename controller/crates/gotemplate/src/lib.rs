@@ -1,1 +1,15 @@
-//! Go's values, fmt and text/template.
+//! Go's values, `fmt` and `text/template`. Nothing here knows of Helm.
+//!
+//! - [`Value`] is what a Go `any` can hold in a template. Values belong to one thread; only [`Str`] crosses threads.
+//! - [`Function`] declares a function with its Go signature. Arguments are checked before it runs.
+//! - [`Meter`] holds an execution to its [`Budget`] of depth, work, time and memory.
+
+mod budget;
+mod error;
+mod function;
+mod value;
+
+pub use budget::{Budget, MAX_VALUE_DEPTH, Meter};
+pub use error::{Error, Result};
+pub use function::{Args, Call, Function, Method, Param, Signature};
+pub use value::{CycleGuard, Element, Kind, List, ListType, Map, MapType, Object, Str, Value};

@@ -1,0 +1,139 @@
+//! Limits on one execution, and the meter that enforces them.
+//!
+//! Memory is what live strings, lists and maps hold. They count themselves (see `value::heap`), and the executor
+//! checks the total after every call, so a function has only three duties:
+//!
+//! - [`Meter::reserve`] before it builds something that may be much larger than its arguments;
+//! - [`Meter::work`] inside any loop that is worse than linear in its arguments;
+//! - [`Meter::visit`] at each node of a recursive walk, since a value may contain itself or share its parts.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use crate::value::heap;
+use crate::{Error, Result};
+
+/// How deep a walk may descend into a value. A value that contains itself ends here.
+pub const MAX_VALUE_DEPTH: usize = 1000;
+
+/// Steps between two readings of the clock.
+const CLOCK_INTERVAL: u64 = 1024;
+
+/// What one execution may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Budget {
+    /// Templates that may be running inside one another.
+    pub depth: usize,
+    /// Units of work: about one per action, call, loop turn, element visited or 64 bytes handled.
+    pub steps: u64,
+    /// Running time.
+    pub time: Duration,
+    /// Bytes held at once by values and output.
+    pub bytes: usize,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self { depth: 2000, steps: 100_000_000, time: Duration::from_secs(4), bytes: 128 << 20 }
+    }
+}
+
+/// Counts what an execution has used. It must stay on the thread that made it.
+#[derive(Debug)]
+pub struct Meter {
+    budget: Budget,
+    steps: Cell<u64>,
+    next_check: Cell<u64>,
+    started: Cell<Instant>,
+    heap_at_start: isize,
+}
+
+impl Default for Meter {
+    fn default() -> Self {
+        Self::new(Budget::default())
+    }
+}
+
+impl Meter {
+    /// Starts the clock.
+    pub fn new(budget: Budget) -> Self {
+        Self {
+            budget,
+            steps: Cell::new(0),
+            next_check: Cell::new(CLOCK_INTERVAL.min(budget.steps)),
+            started: Cell::new(Instant::now()),
+            heap_at_start: heap::live(),
+        }
+    }
+
+    /// Counts `steps` units of work, each worth some tens of nanoseconds, and now and then checks every limit.
+    #[inline]
+    pub fn work(&self, steps: usize) -> Result<()> {
+        let total = self.steps.get().saturating_add(steps as u64);
+        self.steps.set(total);
+        if total > self.next_check.get() { self.check() } else { Ok(()) }
+    }
+
+    /// Fails unless `bytes` more would fit beside the live values. Nothing is recorded, so a function that fills a
+    /// buffer of its own calls this with the buffer's whole length as it grows.
+    #[inline]
+    pub fn reserve(&self, bytes: usize) -> Result<()> {
+        let held = usize::try_from(heap::live() - self.heap_at_start).unwrap_or(0);
+        if held.saturating_add(bytes) > self.budget.bytes {
+            Err(self.out_of_memory())
+        } else {
+            Ok(())
+        }
+    }
+
+    /// As [`Meter::reserve`], for a list of `count` values.
+    pub fn reserve_values(&self, count: usize) -> Result<()> {
+        self.reserve(count.saturating_mul(size_of::<crate::Value>()))
+    }
+
+    /// Counts one node of a recursive walk, `depth` levels below the value it started from.
+    #[inline]
+    pub fn visit(&self, depth: usize) -> Result<()> {
+        if depth > MAX_VALUE_DEPTH {
+            return Err(Error::over_budget(format!(
+                "a value contains itself or is nested more than {MAX_VALUE_DEPTH} levels deep"
+            )));
+        }
+        self.work(1)
+    }
+
+    /// Checks every limit now. For use around single slow operations, such as making a key.
+    #[cold]
+    pub fn check(&self) -> Result<()> {
+        let Budget { steps, time, .. } = self.budget;
+        if self.steps.get() > steps {
+            return Err(Error::over_budget(format!(
+                "the render exceeded its work budget of {steps} steps"
+            )));
+        }
+        if self.started.get().elapsed() > time {
+            return Err(Error::over_budget(format!(
+                "the render exceeded its time budget of {time:?}"
+            )));
+        }
+        self.reserve(0)?;
+        self.next_check.set(self.steps.get().saturating_add(CLOCK_INTERVAL).min(steps));
+        Ok(())
+    }
+
+    /// Runs `wait` without counting its time.
+    pub fn off_the_clock<T>(&self, wait: impl FnOnce() -> T) -> T {
+        let before = Instant::now();
+        let result = wait();
+        self.started.set(self.started.get() + before.elapsed());
+        result
+    }
+
+    #[cold]
+    fn out_of_memory(&self) -> Error {
+        Error::over_budget(format!(
+            "the render exceeded its memory budget of {} bytes",
+            self.budget.bytes
+        ))
+    }
+}

@@ -1,0 +1,52 @@
+//! Go's structs, pointers to structs and named scalars.
+
+use std::any::Any;
+use std::fmt::Debug;
+
+use super::{Kind, Str, Value};
+use crate::Method;
+
+/// An immutable value of a type that the embedding program defines.
+pub trait Object: Any + Debug {
+    /// As `%T` prints it, such as `time.Time` or `*semver.Version`.
+    fn type_name(&self) -> &'static str;
+
+    /// A pointer if the name starts with `*`, the kind of [`Object::underlying`] if there is one, or else a struct.
+    fn kind(&self) -> Kind {
+        if self.type_name().starts_with('*') {
+            return Kind::Pointer;
+        }
+        self.underlying().map_or(Kind::Struct, |value| value.kind())
+    }
+
+    /// Every field in declared order, as `fmt` prints them. Those that start in lower case are hidden from templates.
+    fn fields(&self) -> Vec<(&'static str, Value)> {
+        Vec::new()
+    }
+
+    /// One field. Override this where reading all of them is slow or has an effect.
+    fn field(&self, name: &str) -> Option<Value> {
+        self.fields().into_iter().find(|(field, _)| *field == name).map(|(_, value)| value)
+    }
+
+    /// Its methods. A body reaches the receiver through [`Value::downcast`].
+    fn methods(&self) -> &'static [Method] {
+        &[]
+    }
+
+    /// What its `String` method gives, if it is a `fmt.Stringer`. List that in [`Object::methods`] too.
+    fn string(&self) -> Option<Str> {
+        None
+    }
+
+    /// The plain value under a named scalar type: the `int64` of a `time.Duration`.
+    fn underlying(&self) -> Option<Value> {
+        None
+    }
+
+    /// What `encoding/json` sees, if that is not the exported fields under their own names: the result of
+    /// `MarshalJSON`, or a struct whose fields follow the `json` tags.
+    fn marshal(&self) -> Option<Value> {
+        None
+    }
+}
