@@ -1,1 +1,3 @@
 //! A Kubernetes operator that turns a HelmRenderedRelease into a Helm release.
+
+pub mod commands;

@@ -1,1 +1,43 @@
-//! The HelmRenderedRelease API.
+//! The HelmRenderedRelease API: its two versions, conversion between them, and the CRD. No I/O.
+//!
+//! The types at the root are those of the stored version, the only one that the operator works with.
+
+mod schema;
+/// What the operator reports. To be replaced by `pub mod status;` and status.rs.
+pub mod status {
+    use schemars::JsonSchema;
+    use serde::{Deserialize, Serialize};
+
+    /// What the operator reports about a release.
+    #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+    #[serde(default, rename_all = "camelCase")]
+    pub struct Status {
+        /// The generation of the spec that this status describes.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub observed_generation: Option<i64>,
+    }
+}
+pub mod v1alpha2;
+
+pub use self::v1alpha2::*;
+
+/// The API group.
+pub const GROUP: &str = "hrr.dev";
+
+/// The kind.
+pub const KIND: &str = "HelmRenderedRelease";
+
+/// The name of the CRD.
+pub const CRD_NAME: &str = "helmrenderedreleases.hrr.dev";
+
+/// Annotations on a HelmRenderedRelease.
+pub mod annotations {
+    /// A new value reconciles now and ends a hold.
+    pub const RECONCILE_AT: &str = "hrr.dev/reconcile-at";
+
+    /// The digest of the plan that may be carried out.
+    pub const APPROVED_PLAN: &str = "hrr.dev/approved-plan";
+
+    /// Set by the operator on a resource that may have been written while the CRD lacked fields.
+    pub const MAY_HAVE_LOST_FIELDS: &str = "hrr.dev/may-have-lost-fields";
+}

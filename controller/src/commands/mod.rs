@@ -1,0 +1,81 @@
+//! The command line. Each subcommand has a module with its `Args` and a `run` function.
+//!
+//! Nothing is set up before a subcommand asks for it: those that talk to a cluster go through [`block_on`], and the
+//! others start no runtime and no TLS.
+
+pub mod connection;
+mod crd;
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+/// Real Helm releases from HelmRenderedRelease resources.
+#[derive(Parser)]
+#[command(name = "hrr", version)]
+enum Command {
+    /// Print the HelmRenderedRelease CRD
+    Crd(crd::Args),
+    /// Print a shell completion script
+    Completion {
+        /// The shell to complete in
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Command {
+    fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Crd(args) => crd::run(&args)?,
+            Self::Completion { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "hrr", &mut script);
+                print(script)?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Runs the subcommand named by the process's arguments.
+pub fn main() -> ExitCode {
+    let matches = Command::command().bin_name(invoked_as()).get_matches();
+    let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    command.run().unwrap_or_else(|error| {
+        eprintln!("Error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+/// The name for usage messages. kubectl runs a program called `kubectl-hrr` for `kubectl hrr`.
+fn invoked_as() -> &'static str {
+    let program = std::env::args_os().next().unwrap_or_default();
+    if Path::new(&program).file_stem().is_some_and(|name| name == "kubectl-hrr") {
+        "kubectl hrr"
+    } else {
+        "hrr"
+    }
+}
+
+/// Runs a subcommand that uses the network.
+pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    // An error only says that a provider is already installed.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let runtime = tokio::runtime::Runtime::new().context("cannot start the async runtime")?;
+    let result = runtime.block_on(work);
+    // A fetch or render still running on a blocking thread must not delay the exit.
+    runtime.shutdown_background();
+    result
+}
+
+/// Writes to standard output. A reader that has left, as `head` does, is not an error.
+pub fn print(text: impl AsRef<[u8]>) -> anyhow::Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to standard output"),
+    }
+}
