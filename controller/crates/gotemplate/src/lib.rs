@@ -6,7 +6,10 @@
 
 mod budget;
 mod error;
+pub mod fmt;
 mod function;
+pub mod strconv;
+pub mod unicode;
 mod value;
 
 pub use budget::{Budget, MAX_VALUE_DEPTH, Meter};

@@ -148,6 +148,18 @@ impl Value {
         if let Self::Map(map) = self { Some(map) } else { None }
     }
 
+    /// The number, if it is of any integer kind, named or not.
+    #[inline]
+    pub fn as_integer(&self) -> Option<i128> {
+        match self {
+            Self::Int(number) | Self::Int64(number) => Some((*number).into()),
+            Self::Uint8(number) => Some((*number).into()),
+            Self::Uint64(number) => Some((*number).into()),
+            Self::Object(object) => object.underlying()?.as_integer(),
+            _ => None,
+        }
+    }
+
     /// The object, if it is a `T`.
     pub fn downcast<T: Object>(&self) -> Option<&T> {
         if let Self::Object(object) = self { (&**object as &dyn Any).downcast_ref() } else { None }
