@@ -34,7 +34,7 @@ pub struct Budget {
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { depth: 2000, steps: 100_000_000, time: Duration::from_secs(4), bytes: 128 << 20 }
+        Self { depth: 5000, steps: 100_000_000, time: Duration::from_secs(4), bytes: 128 << 20 }
     }
 }
 
@@ -45,7 +45,8 @@ pub struct Meter {
     steps: Cell<u64>,
     next_check: Cell<u64>,
     started: Cell<Instant>,
-    heap_at_start: isize,
+    /// The thread's live bytes at the start, less what is held outside values.
+    baseline: Cell<isize>,
 }
 
 impl Default for Meter {
@@ -62,8 +63,13 @@ impl Meter {
             steps: Cell::new(0),
             next_check: Cell::new(CLOCK_INTERVAL.min(budget.steps)),
             started: Cell::new(Instant::now()),
-            heap_at_start: heap::live(),
+            baseline: Cell::new(heap::live()),
         }
+    }
+
+    /// The limits.
+    pub fn budget(&self) -> &Budget {
+        &self.budget
     }
 
     /// Counts `steps` units of work, each worth some tens of nanoseconds, and now and then checks every limit.
@@ -78,12 +84,24 @@ impl Meter {
     /// buffer of its own calls this with the buffer's whole length as it grows.
     #[inline]
     pub fn reserve(&self, bytes: usize) -> Result<()> {
-        let held = usize::try_from(heap::live() - self.heap_at_start).unwrap_or(0);
+        let held = usize::try_from(heap::live() - self.baseline.get()).unwrap_or(0);
         if held.saturating_add(bytes) > self.budget.bytes {
             Err(self.out_of_memory())
         } else {
             Ok(())
         }
+    }
+
+    /// Counts `bytes` that are held outside any value, until they are released.
+    pub fn hold(&self, bytes: usize) -> Result<()> {
+        self.reserve(bytes)?;
+        self.baseline.set(self.baseline.get().saturating_sub_unsigned(bytes));
+        Ok(())
+    }
+
+    /// Undoes [`Meter::hold`].
+    pub fn release(&self, bytes: usize) {
+        self.baseline.set(self.baseline.get().saturating_add_unsigned(bytes));
     }
 
     /// As [`Meter::reserve`], for a list of `count` values.

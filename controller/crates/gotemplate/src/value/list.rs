@@ -125,6 +125,15 @@ impl List {
         })
     }
 
+    /// Its length if nothing else refers to it, as when it has just been made, or else 0.
+    pub(crate) fn fresh_len(&self) -> usize {
+        if Rc::strong_count(&self.storage) == 1 {
+            self.storage.items.get().map_or(0, Vec::len)
+        } else {
+            0
+        }
+    }
+
     /// Its Go type.
     pub fn ty(&self) -> &'static ListType {
         self.ty

@@ -39,6 +39,12 @@ pub trait Object: Any + Debug {
         None
     }
 
+    /// What a function receives in its place, if that differs. A struct that is reached through a pointer has the
+    /// pointer's methods, and loses them when it is copied into an `any`.
+    fn copied(&self) -> Option<Value> {
+        None
+    }
+
     /// The plain value under a named scalar type: the `int64` of a `time.Duration`.
     fn underlying(&self) -> Option<Value> {
         None
