@@ -1,0 +1,8 @@
+//! The `hrr` binary against a real API server, with kubectl and both Helms as its users' tools.
+//!
+//! All end-to-end tests are in this one binary so that they share a cluster. docs/testing.md says how to write one.
+
+#![cfg(test)]
+
+#[allow(dead_code, reason = "a toolbox for tests, not all of which need every tool")]
+mod support;
