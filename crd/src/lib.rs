@@ -3,20 +3,7 @@
 //! The types at the root are those of the stored version, the only one that the operator works with.
 
 mod schema;
-/// What the operator reports. To be replaced by `pub mod status;` and status.rs.
-pub mod status {
-    use schemars::JsonSchema;
-    use serde::{Deserialize, Serialize};
-
-    /// What the operator reports about a release.
-    #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-    #[serde(default, rename_all = "camelCase")]
-    pub struct Status {
-        /// The generation of the spec that this status describes.
-        #[serde(skip_serializing_if = "Option::is_none")]
-        pub observed_generation: Option<i64>,
-    }
-}
+pub mod status;
 pub mod v1alpha2;
 
 pub use self::v1alpha2::*;
