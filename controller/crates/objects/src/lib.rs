@@ -1,1 +1,19 @@
-//! Pure rules about Kubernetes objects.
+//! Pure rules about Kubernetes objects: who owns one, whether it is healthy, whether it has drifted, and what must
+//! change before server-side apply takes it.
+//!
+//! Objects are untyped JSON, since typed structs drop the fields that they do not know. Every function expects
+//! `apiVersion` and `kind` to be set, which the items of a list response lack. None does I/O, and none panics on an
+//! object of the wrong shape.
+
+pub mod crd;
+pub mod fields;
+pub mod health;
+mod id;
+mod json;
+pub mod mend;
+pub mod ownership;
+pub mod redact;
+pub mod refusal;
+pub mod teardown;
+
+pub use id::{ObjectId, flatten};

@@ -1,0 +1,162 @@
+//! An object's identity, which does not depend on its API version.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use crate::json::{self, text};
+
+/// Groups that the API server implements itself, besides those with no dot in their name. Others that end in
+/// `.k8s.io`, such as the Gateway API, are made of CRDs.
+const BUILT_IN_GROUPS: [&str; 16] = [
+    "admissionregistration.k8s.io",
+    "apiextensions.k8s.io",
+    "apiregistration.k8s.io",
+    "certificates.k8s.io",
+    "coordination.k8s.io",
+    "discovery.k8s.io",
+    "events.k8s.io",
+    "flowcontrol.apiserver.k8s.io",
+    "internal.apiserver.k8s.io",
+    "networking.k8s.io",
+    "node.k8s.io",
+    "rbac.authorization.k8s.io",
+    "resource.k8s.io",
+    "scheduling.k8s.io",
+    "storage.k8s.io",
+    "storagemigration.k8s.io",
+];
+
+/// Names one object in a cluster.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectId {
+    /// The API group; empty for the core group.
+    pub group: String,
+    /// The kind.
+    pub kind: String,
+    /// Empty if the kind is cluster-scoped.
+    pub namespace: String,
+    /// The object's name.
+    pub name: String,
+}
+
+impl ObjectId {
+    /// The identity of an object whose namespace has been filled in or cleared, as its kind requires.
+    pub fn of(object: &Value) -> Self {
+        let (group, kind) = group_kind(object);
+        let metadata = &object["metadata"];
+        Self {
+            group: group.into(),
+            kind: kind.into(),
+            namespace: text(&metadata["namespace"]).into(),
+            name: text(&metadata["name"]).into(),
+        }
+    }
+
+    /// Whether this is a CustomResourceDefinition.
+    pub fn is_crd(&self) -> bool {
+        self.group == "apiextensions.k8s.io" && self.kind == "CustomResourceDefinition"
+    }
+
+    /// Whether deleting it may destroy data that no chart can bring back.
+    pub fn holds_data(&self) -> bool {
+        self.group.is_empty()
+            && matches!(&*self.kind, "PersistentVolumeClaim" | "PersistentVolume" | "Namespace")
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { kind, namespace, name, .. } = self;
+        if namespace.is_empty() {
+            write!(f, "{kind} {name}")
+        } else {
+            write!(f, "{kind} {namespace}/{name}")
+        }
+    }
+}
+
+/// The kinds of the old `extensions` group moved, and are the same objects in their new groups.
+pub(crate) fn group_kind(object: &Value) -> (&str, &str) {
+    let group = text(&object["apiVersion"]).split_once('/').map_or("", |(group, _)| group);
+    match (group, text(&object["kind"])) {
+        ("extensions", kind @ ("Ingress" | "NetworkPolicy")) => ("networking.k8s.io", kind),
+        ("extensions", kind @ ("Deployment" | "DaemonSet" | "ReplicaSet")) => ("apps", kind),
+        ("extensions", kind @ "PodSecurityPolicy") => ("policy", kind),
+        unmoved => unmoved,
+    }
+}
+
+pub(crate) fn is_built_in(group: &str) -> bool {
+    !group.contains('.') || BUILT_IN_GROUPS.contains(&group)
+}
+
+pub(crate) fn is_secret(object: &Value) -> bool {
+    group_kind(object) == ("", "Secret")
+}
+
+/// The objects in a document. As in Helm's client, anything with `items` is a list whatever its kind, and an item of
+/// a list such as `ConfigMapList` need not repeat its type.
+pub fn flatten(mut document: Value) -> Vec<Value> {
+    let is_list = match document.get("items") {
+        Some(items) => items.is_array() || items.is_null(),
+        None => document["kind"] == "List",
+    };
+    if !is_list {
+        return vec![document];
+    }
+    let Some(Value::Array(items)) = json::remove(&mut document, "items") else { return Vec::new() };
+    let kind = text(&document["kind"]);
+    let kind = kind.strip_suffix("List").unwrap_or(kind);
+    let typed = |mut item: Value| {
+        if item.is_object()
+            && text(&item["kind"]).is_empty()
+            && text(&item["apiVersion"]).is_empty()
+        {
+            item["kind"] = kind.into();
+            item["apiVersion"] = document["apiVersion"].clone();
+        }
+        item
+    };
+    items.into_iter().map(typed).flat_map(flatten).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn id(api_version: &str, kind: &str) -> ObjectId {
+        ObjectId::of(
+            &json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "web", "namespace": "a"}}),
+        )
+    }
+
+    #[test]
+    fn identity_survives_a_change_of_version_or_a_move_of_group() {
+        assert_eq!(
+            id("policy/v1beta1", "PodDisruptionBudget"),
+            id("policy/v1", "PodDisruptionBudget")
+        );
+        assert_eq!(id("extensions/v1beta1", "Ingress"), id("networking.k8s.io/v1", "Ingress"));
+        assert_ne!(id("v1", "Service"), id("serving.knative.dev/v1", "Service"));
+        assert_eq!(id("apps/v1", "Deployment").to_string(), "Deployment a/web");
+        assert!(
+            id("v1", "Namespace").holds_data()
+                && !id("servicebus.azure.com/v1", "Namespace").holds_data()
+        );
+    }
+
+    #[test]
+    fn lists_are_expanded() {
+        let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {}});
+        let typed = json!({"apiVersion": "v1", "kind": "ConfigMapList", "items": [{"data": {}}]});
+        assert_eq!(
+            flatten(json!({"apiVersion": "v1", "kind": "List", "items": [map, typed]})),
+            [map.clone(), map]
+        );
+        assert!(flatten(json!({"kind": "List", "items": null})).is_empty());
+        assert_eq!(flatten(json!({"kind": "AllowList", "spec": {}})).len(), 1);
+    }
+}

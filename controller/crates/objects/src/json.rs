@@ -1,0 +1,77 @@
+//! Reading and editing untyped objects. A value of the wrong type reads as empty.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde_json::{Map, Value};
+
+/// Where `kubectl apply` keeps a copy of the whole object, a Secret's data included.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+pub fn remove(value: &mut Value, key: &str) -> Option<Value> {
+    value.as_object_mut()?.remove(key)
+}
+
+/// Sets a nested member, making a map of whatever is in the way.
+pub fn set(mut value: &mut Value, path: &[&str], new: Value) {
+    for key in path {
+        if !value.is_object() {
+            *value = Value::Object(Map::new());
+        }
+        value = &mut value[*key];
+    }
+    *value = new;
+}
+
+pub fn annotation<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
+    object["metadata"]["annotations"][name].as_str()
+}
+
+pub fn annotate(object: &mut Value, name: &str, text: &str) {
+    set(object, &["metadata", "annotations", name], text.into());
+}
+
+pub fn is_terminating(object: &Value) -> bool {
+    object["metadata"]["deletionTimestamp"].is_string()
+}
+
+/// The status condition of this type, if its status is as given.
+pub fn condition<'a>(object: &'a Value, kind: &str, status: &str) -> Option<&'a Value> {
+    items(&object["status"]["conditions"])
+        .iter()
+        .find(|found| found["type"] == kind && found["status"] == status)
+}
+
+/// `reason: message`, of a condition or a container's state.
+pub fn explanation(state: &Value) -> String {
+    match (text(&state["reason"]), text(&state["message"]).trim()) {
+        ("", "") => "no reason given".into(),
+        (only, "") | ("", only) => only.into(),
+        (reason, message) => format!("{reason}: {message}"),
+    }
+}
+
+/// The bytes of a base64 field. Like the API server, it skips line breaks.
+pub fn bytes(value: &Value) -> Option<Vec<u8>> {
+    STANDARD.decode(value.as_str()?.replace(['\r', '\n'], "")).ok()
+}
+
+/// A JSON pointer, one step longer.
+pub fn pointer_to(parent: &str, step: &str) -> String {
+    format!("{parent}/{}", step.replace('~', "~0").replace('/', "~1"))
+}
+
+/// The steps of a JSON pointer.
+pub fn steps(pointer: &str) -> Vec<String> {
+    pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")).collect()
+}

@@ -1,0 +1,80 @@
+//! Helm's marks on the objects of a release, and the policy that spares them.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use crate::json::{self, annotate, annotation};
+
+const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+pub(crate) const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+
+/// A release, as the owner of objects.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Owner {
+    /// The release's name.
+    pub name: String,
+    /// The release's namespace.
+    pub namespace: String,
+}
+
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// Marks an object as the release's, as Helm does.
+pub fn stamp(object: &mut Value, owner: &Owner) {
+    json::set(object, &["metadata", "labels", MANAGED_BY], "Helm".into());
+    annotate(object, RELEASE_NAME, &owner.name);
+    annotate(object, RELEASE_NAMESPACE, &owner.namespace);
+}
+
+/// The release that an object's annotations name. The `managed-by` label is not asked for: other tools overwrite it,
+/// and that does not give the object to anyone else.
+pub fn owner_of(object: &Value) -> Option<Owner> {
+    let read = |name| annotation(object, name).filter(|text| !text.is_empty()).map(String::from);
+    Some(Owner { name: read(RELEASE_NAME)?, namespace: read(RELEASE_NAMESPACE)? })
+}
+
+/// Whether an uninstall spares this object of the manifest. Helm spares it whatever the policy says.
+pub fn kept_on_uninstall(manifest_object: &Value) -> bool {
+    manifest_object["metadata"]["annotations"].get(RESOURCE_POLICY).is_some()
+}
+
+/// Whether an upgrade or rollback that drops this live object spares it. Here Helm wants exactly `keep`.
+pub fn kept_on_prune(live: &Value) -> bool {
+    annotation(live, RESOURCE_POLICY) == Some("keep")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_stamp_names_its_owner_and_keeps_other_labels() {
+        let owner = Owner { name: "web".into(), namespace: "a".into() };
+        let mut object = json!({"metadata": {"labels": {"app": "x", MANAGED_BY: "Tiller"}, "annotations": null}});
+        assert_eq!(owner_of(&object), None);
+        stamp(&mut object, &owner);
+        assert_eq!(object["metadata"]["labels"], json!({"app": "x", MANAGED_BY: "Helm"}));
+        assert_eq!(owner_of(&object), Some(owner));
+    }
+
+    #[test]
+    fn uninstall_and_prune_read_the_policy_differently() {
+        for (annotations, expected) in [
+            (json!({}), (false, false)),
+            (json!({RESOURCE_POLICY: "keep"}), (true, true)),
+            (json!({RESOURCE_POLICY: "delete"}), (true, false)),
+        ] {
+            let object = json!({"metadata": {"annotations": annotations}});
+            assert_eq!((kept_on_uninstall(&object), kept_on_prune(&object)), expected, "{object}");
+        }
+    }
+}

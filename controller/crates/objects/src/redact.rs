@@ -1,0 +1,279 @@
+//! Keeping secret values out of messages and diffs.
+
+use std::{collections::BTreeSet, fmt, fmt::Write, sync::Arc};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde_json::Value;
+
+use crate::{
+    id::is_secret,
+    json::{self, LAST_APPLIED, members},
+};
+
+const REDACTED: &str = "[redacted]";
+/// A value this long is hidden wherever it occurs.
+const DISTINCT: usize = 8;
+/// A value this long is hidden where it is a whole word. A shorter one is hidden only where it is quoted.
+const WORD: usize = 4;
+
+/// Knows secret values, and hides them in text in the forms that templates and the API server give them.
+#[derive(Clone, Default)]
+pub struct Redactor {
+    // The forms are worked out on demand: most releases never have a message to redact.
+    values: BTreeSet<Arc<[u8]>>,
+}
+
+impl Redactor {
+    /// Adds a secret value.
+    pub fn add(&mut self, value: &[u8]) {
+        if !matches!(value.trim_ascii(), b"" | b"true" | b"false" | b"null") {
+            self.values.insert(value.into());
+        }
+    }
+
+    /// Adds every string and number in a value. Keys are not secret.
+    pub fn add_json(&mut self, value: &Value) {
+        match value {
+            Value::String(text) => self.add(text.as_bytes()),
+            Value::Number(number) => {
+                self.add(number.to_string().as_bytes());
+                // From a million up, a template prints a number from a values file as 1.234567e+06.
+                let scientific = format!("{:e}", number.as_f64().unwrap_or_default());
+                if let Some((digits, exponent)) = scientific.split_once('e')
+                    && let Ok(exponent @ 6..) = exponent.parse::<i32>()
+                {
+                    self.add(format!("{digits}e+{exponent:02}").as_bytes());
+                }
+            }
+            Value::Array(items) => items.iter().for_each(|item| self.add_json(item)),
+            Value::Object(members) => members.values().for_each(|member| self.add_json(member)),
+            Value::Null | Value::Bool(_) => {}
+        }
+    }
+
+    /// Adds the data of a Secret, even one that is malformed. Other kinds add nothing.
+    pub fn add_object(&mut self, object: &Value) {
+        if is_secret(object) {
+            self.add_json(&object["stringData"]);
+            self.add_json(&object["data"]);
+            members(&object["data"])
+                .filter_map(|(_, value)| json::bytes(value))
+                .for_each(|value| self.add(&value));
+        }
+    }
+
+    /// The message, with every known value replaced by `[redacted]`.
+    pub fn redact(&self, message: &str) -> String {
+        // All matches are marked before any is replaced, so that overlapping values leave nothing behind.
+        let mut hidden = vec![false; message.len()];
+        let mut hide = |form: &str| {
+            for (start, _) in message.match_indices(form) {
+                if stands_out(&message[..start], form, &message[start + form.len()..]) {
+                    hidden[start..start + form.len()].fill(true);
+                }
+            }
+        };
+        for value in &self.values {
+            if value.len() <= message.len() {
+                base64_forms(value).iter().for_each(|form| hide(form));
+            }
+            let text = String::from_utf8_lossy(value);
+            let lines = text
+                .lines()
+                .map(str::trim)
+                .filter(|line| line.len() >= WORD && *line != text.trim());
+            for part in [&text, text.trim()]
+                .into_iter()
+                .chain(lines)
+                .filter(|part| part.len() <= message.len())
+            {
+                hide(part);
+                if part
+                    .contains(|c: char| !c.is_ascii() || c.is_control() || "\"\\<>&'".contains(c))
+                {
+                    escaped_forms(part).iter().for_each(|form| hide(form));
+                }
+            }
+            if str::from_utf8(value).is_err() && value.len() <= message.len() {
+                hide(&go_quoted(value));
+            }
+        }
+        let mut redacted = String::with_capacity(message.len());
+        for (at, c) in message.char_indices() {
+            if !hidden[at] {
+                redacted.push(c);
+            } else if at == 0 || !hidden[at - 1] {
+                redacted.push_str(REDACTED);
+            }
+        }
+        redacted
+    }
+}
+
+impl fmt::Debug for Redactor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Redactor").finish_non_exhaustive()
+    }
+}
+
+/// Whether a match is likely to be the value, and not the same few characters by chance.
+fn stands_out(before: &str, found: &str, after: &str) -> bool {
+    match found.len() {
+        DISTINCT.. => true,
+        WORD.. => {
+            !before.ends_with(char::is_alphanumeric) && !after.starts_with(char::is_alphanumeric)
+        }
+        _ => before.ends_with(['"', '\'']) && after.starts_with(['"', '\'', '\\']),
+    }
+}
+
+/// The value in base64, alone and at each of the three offsets that it can have in a longer text.
+fn base64_forms(value: &[u8]) -> Vec<String> {
+    let mut forms = vec![STANDARD.encode(value)];
+    if value.len() >= DISTINCT {
+        for offset in 0..3 {
+            let encoded = STANDARD.encode([&[0; 2][..offset], value].concat());
+            // The characters at either end also depend on the neighbouring bytes.
+            forms.push(encoded[(offset * 4).div_ceil(3)..(offset + value.len()) * 4 / 3].into());
+        }
+    }
+    forms
+}
+
+/// The text as it stands between quotes in JSON, Go's JSON, Go (once and twice quoted) and YAML.
+fn escaped_forms(text: &str) -> [String; 5] {
+    let json = Value::from(text).to_string();
+    let json = json[1..json.len() - 1].to_owned();
+    let go_json = json.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026");
+    let go = go_quoted(text.as_bytes());
+    [json, go_json, go_quoted(go.as_bytes()), go, text.replace('\'', "''")]
+}
+
+fn go_quoted(bytes: &[u8]) -> String {
+    const NAMED: [(char, char); 9] = [
+        ('"', '"'),
+        ('\\', '\\'),
+        ('\n', 'n'),
+        ('\r', 'r'),
+        ('\t', 't'),
+        ('\x07', 'a'),
+        ('\x08', 'b'),
+        ('\x0b', 'v'),
+        ('\x0c', 'f'),
+    ];
+    let mut quoted = String::new();
+    for chunk in bytes.utf8_chunks() {
+        for c in chunk.valid().chars() {
+            // Writing to a String cannot fail.
+            let _ = match NAMED.iter().find(|(plain, _)| *plain == c) {
+                Some((_, name)) => write!(quoted, "\\{name}"),
+                None if c.is_ascii_control() => write!(quoted, "\\x{:02x}", u32::from(c)),
+                None if c != ' ' && (c.is_control() || c.is_whitespace()) => {
+                    write!(quoted, "\\u{:04x}", u32::from(c))
+                }
+                None => write!(quoted, "{c}"),
+            };
+        }
+        quoted.extend(chunk.invalid().iter().map(|byte| format!("\\x{byte:02x}")));
+    }
+    quoted
+}
+
+/// Masks the data of a Secret on both sides of a diff, leaving only which keys were added, removed or changed. Other
+/// kinds stay as they are.
+pub fn mask_secrets(before: Option<&mut Value>, after: Option<&mut Value>) {
+    let mut sides = [before, after].map(|side| side.filter(|object| is_secret(object)));
+    for field in ["data", "stringData"] {
+        let changed: BTreeSet<String> = match &sides {
+            [Some(before), Some(after)] => members(&before[field])
+                .filter(|(key, old)| after[field].get(key).is_some_and(|new| new != *old))
+                .map(|(key, _)| key.clone())
+                .collect(),
+            _ => BTreeSet::new(),
+        };
+        for (side, mask) in sides.iter_mut().zip(["*** (before)", "*** (after)"]) {
+            match side.as_mut().and_then(|secret| secret.get_mut(field)) {
+                Some(Value::Object(data)) => {
+                    for (key, value) in data {
+                        *value = if changed.contains(key) { mask } else { "***" }.into();
+                    }
+                }
+                Some(Value::Null) | None => {}
+                Some(malformed) => *malformed = "***".into(),
+            }
+        }
+    }
+    for secret in sides.into_iter().flatten() {
+        if json::annotation(secret, LAST_APPLIED).is_some() {
+            json::annotate(secret, LAST_APPLIED, "***");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn secret(data: Value) -> Value {
+        json!({"apiVersion": "v1", "kind": "Secret", "data": data})
+    }
+
+    #[test]
+    fn a_value_is_hidden_in_every_form() {
+        let cases: [(&[u8], &str, &str); 12] = [
+            (b"hunter2-long", "xhunter2-longy", "x[redacted]y"),
+            (b"hunter2-long\n", "got hunter2-long.", "got [redacted]."),
+            (b"hunter2-long", "data: aHVudGVyMi1sb25n", "data: [redacted]"),
+            (b"hunter2-long", "Basic dXNlcjpodW50ZXIyLWxvbmc=", "Basic dXNlcjp[redacted]c="),
+            (b"a\"b<c>\\d", r#"json "a\"b\u003cc\u003e\\d""#, r#"json "[redacted]""#),
+            (b"a\"b<c>\\d", r#"twice \"a\\\"b<c>\\\\d\""#, r#"twice \"[redacted]\""#),
+            (b"key\xff\x01more", r#"go "key\xff\x01more""#, r#"go "[redacted]""#),
+            (b"it's-secret", "yaml 'it''s-secret'", "yaml '[redacted]'"),
+            (b"first line\n  second line\n", "near: second line", "near: [redacted]"),
+            (b"1234", "pin 1234 in 12345", "pin [redacted] in 12345"),
+            (b"1", "line 1: Invalid value: \"1\"", "line 1: Invalid value: \"[redacted]\""),
+            (b"true", "must be \"true\"", "must be \"true\""),
+        ];
+        for (value, message, expected) in cases {
+            let mut redactor = Redactor::default();
+            redactor.add(value);
+            assert_eq!(redactor.redact(message), expected);
+        }
+    }
+
+    #[test]
+    fn values_come_from_leaves_and_from_secrets_only() {
+        let mut redactor = Redactor::default();
+        redactor.add_json(&json!({"password": ["abcdefgh", "efghijkl"], "pin": 12345678}));
+        redactor.add_object(&secret(json!({"token": "czNjcjN0", "raw": "not base64!"})));
+        redactor.add_object(
+            &json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": "harmless"}}),
+        );
+        assert_eq!(
+            redactor.redact(
+                "password abcdefghijkl, 1.2345678e+07, token s3cr3t, not base64!, harmless é"
+            ),
+            "password [redacted], [redacted], token [redacted], [redacted], harmless é"
+        );
+    }
+
+    #[test]
+    fn a_masked_diff_shows_only_which_keys_changed() {
+        let mut before = secret(json!({"same": "YQ==", "changed": "Yg==", "gone": "Yw=="}));
+        let mut after = secret(json!({"same": "YQ==", "changed": "ZA==", "new": "ZQ=="}));
+        json::annotate(&mut before, LAST_APPLIED, "{\"data\": \"YQ==\"}");
+        mask_secrets(Some(&mut before), Some(&mut after));
+        assert_eq!(
+            before["data"],
+            json!({"same": "***", "changed": "*** (before)", "gone": "***"})
+        );
+        assert_eq!(after["data"], json!({"same": "***", "changed": "*** (after)", "new": "***"}));
+        assert_eq!(json::annotation(&before, LAST_APPLIED), Some("***"));
+
+        let mut malformed = secret(json!("YQ=="));
+        mask_secrets(None, Some(&mut malformed));
+        assert_eq!(malformed["data"], "***");
+    }
+}

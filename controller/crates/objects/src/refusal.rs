@@ -1,0 +1,215 @@
+//! What the API server's refusals mean. It gives these facts only as prose.
+
+use std::collections::BTreeSet;
+
+/// How the API server says that a field cannot change.
+const IMMUTABLE: [&str; 9] = [
+    "immutable",
+    "may not change",
+    "may not be changed",
+    "cannot change",
+    "cannot be changed",
+    "can't be changed",
+    "may not be updated",
+    "cannot be updated",
+    "updates to ",
+];
+
+/// The most missing rules that a hint lists.
+const LISTED_RULES: usize = 3;
+
+/// The fields that a refused update may not change, such as `spec.selector`. `None` if it was refused for any other
+/// reason as well, since deleting the object to create it again would then fail halfway.
+pub fn immutable_fields(message: &str) -> Option<String> {
+    let (_, causes) = message.split_once(" is invalid: ")?;
+    let mut fields = Vec::new();
+    for (field, detail) in split_causes(causes.strip_prefix('[').unwrap_or(causes)) {
+        let detail = detail.to_lowercase();
+        let is_immutable = IMMUTABLE.iter().any(|words| detail.contains(words));
+        if is_immutable && !fields.contains(&field) {
+            fields.push(field);
+        } else if !is_immutable && !detail.contains("not auto-generated") {
+            return None;
+        }
+    }
+    (!fields.is_empty()).then(|| fields.join(", "))
+}
+
+/// Splits `field: Type: value: detail, field: …` into each field and its words, less the values that it quotes.
+fn split_causes(list: &str) -> Vec<(String, String)> {
+    const TYPES: [&str; 8] = [
+        "Invalid value",
+        "Forbidden",
+        "Required value",
+        "Unsupported value",
+        "Duplicate value",
+        "Not found",
+        "Too ",
+        "Internal error",
+    ];
+    let mut causes: Vec<(String, String)> = Vec::new();
+    // The lines after the first are a diff of the object.
+    for part in without_quoted(list.lines().next().unwrap_or_default()).split(", ") {
+        match (part.split_once(": "), causes.last_mut()) {
+            (Some((field, rest)), _)
+                if !field.contains(' ') && TYPES.iter().any(|kind| rest.starts_with(kind)) =>
+            {
+                causes.push((field.into(), rest.into()));
+            }
+            (_, Some((_, detail))) => detail.push_str(part),
+            _ => {}
+        }
+    }
+    causes
+}
+
+fn without_quoted(text: &str) -> String {
+    let (mut kept, mut quoted, mut chars) = (String::new(), false, text.chars());
+    while let Some(c) = chars.next() {
+        match c {
+            '"' => quoted = !quoted,
+            '\\' if quoted => drop(chars.next()),
+            _ if quoted => {}
+            _ => kept.push(c),
+        }
+    }
+    kept
+}
+
+/// What to grant so that a request that RBAC forbade goes through, such as `grant patch on deployments.apps in
+/// namespace team-a`. `None` for other refusals, a quota's or a webhook's among them.
+pub fn what_to_grant(message: &str) -> Option<String> {
+    if let Some((subject, rules)) =
+        message.split_once("attempting to grant RBAC permissions not currently held:")
+    {
+        return missing_rules(subject, rules);
+    }
+    let (before, rest) = message.split_once(" resource \"")?;
+    let (_, verb) = before.rsplit_once(" cannot ")?;
+    let (resource, rest) = rest.split_once("\" in API group \"")?;
+    let (group, rest) = rest.split_once('"')?;
+    let scope = match between(rest, " in the namespace \"", "\"") {
+        Some(namespace) => format!("in namespace {namespace}"),
+        None => "cluster-wide".into(),
+    };
+    Some(format!("grant {verb} on {} {scope}", qualified(resource, group)))
+}
+
+/// Nobody may hand out rights that they lack. Each line is like `{APIGroups:[""], Resources:["pods"], Verbs:["get"]}`.
+fn missing_rules(subject: &str, lines: &str) -> Option<String> {
+    let rule = |line: &str| {
+        let list = |name: &str| {
+            Some(between(line, &format!("{name}:["), "]")?.replace('"', "").replace(' ', ", "))
+        };
+        let target = list("NonResourceURLs")
+            .or_else(|| Some(qualified(&list("Resources")?, &list("APIGroups")?)))?;
+        Some(format!("{} on {target}", list("Verbs")?))
+    };
+    let mut seen = BTreeSet::new();
+    let rules: Vec<String> =
+        lines.lines().filter_map(rule).filter(|rule| seen.insert(rule.clone())).collect();
+    let mut listed =
+        rules.get(..rules.len().min(LISTED_RULES)).filter(|rules| !rules.is_empty())?.join("; ");
+    if rules.len() > LISTED_RULES {
+        listed += &format!(" and {} more", rules.len() - LISTED_RULES);
+    }
+    let instead = if subject.contains("rolebindings.rbac.") { "bind" } else { "escalate" };
+    Some(format!("grant what the role gives ({listed}), or {instead} on the role"))
+}
+
+fn between<'a>(text: &'a str, start: &str, end: &str) -> Option<&'a str> {
+    Some(text.split_once(start)?.1.split_once(end)?.0)
+}
+
+/// A resource as kubectl spells it: `deployments.apps/scale`.
+fn qualified(resource: &str, group: &str) -> String {
+    match (group, resource.split_once('/')) {
+        ("", _) => resource.into(),
+        (_, Some((resource, subresource))) => format!("{resource}.{group}/{subresource}"),
+        (_, None) => format!("{resource}.{group}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn immutable_fields_are_named() {
+        let cases = [
+            (
+                r#"spec.selector: Invalid value: {"matchLabels":{"a":"c"}}: field is immutable"#,
+                Some("spec.selector"),
+            ),
+            (
+                r#"spec.selector: Invalid value: v1.LabelSelector{MatchLabels:map[string]string{"a":"c"}, MatchExpressions:[]v1.LabelSelectorRequirement(nil)}: field is immutable"#,
+                Some("spec.selector"),
+            ),
+            (
+                "spec: Forbidden: updates to statefulset spec for fields other than 'replicas', 'ordinals' and 'minReadySeconds' are forbidden",
+                Some("spec"),
+            ),
+            (
+                "spec: Forbidden: pod updates may not change fields other than `a`\n@@ -7,7 +7,7 @@\n",
+                Some("spec"),
+            ),
+            (
+                r#"spec.clusterIPs[0]: Invalid value: ["None"]: may not change once set"#,
+                Some("spec.clusterIPs[0]"),
+            ),
+            (r#"roleRef: Invalid value: {"Name":"edit"}: cannot change roleRef"#, Some("roleRef")),
+            ("value: Forbidden: may not be changed in an update.", Some("value")),
+            (
+                "[parameters: Forbidden: updates to parameters are forbidden., provisioner: Forbidden: updates to provisioner are forbidden.]",
+                Some("parameters, provisioner"),
+            ),
+            (
+                r#"[type: Invalid value: "b": field is immutable, data[tls.crt]: Required value]"#,
+                None,
+            ),
+            (r#"metadata.name: Invalid value: "a \" immutable": must be lowercase"#, None),
+            (r#"spec.immutable: Required value"#, None),
+        ];
+        for (causes, expected) in cases {
+            let message = format!("Thing \"x\" is invalid: {causes}");
+            assert_eq!(immutable_fields(&message).as_deref(), expected, "{causes}");
+        }
+        assert_eq!(
+            immutable_fields("admission webhook \"w\" denied the request: tags are immutable"),
+            None
+        );
+    }
+
+    #[test]
+    fn a_missing_right_is_named() {
+        let cases = [
+            (
+                r#"deployments.apps "x" is forbidden: User "bob" cannot patch resource "deployments" in API group "apps" in the namespace "a""#,
+                Some("grant patch on deployments.apps in namespace a"),
+            ),
+            (
+                r#"nodes is forbidden: User "bob" cannot list resource "nodes" in API group "" at the cluster scope"#,
+                Some("grant list on nodes cluster-wide"),
+            ),
+            (
+                r#"roles.rbac.authorization.k8s.io "q" is forbidden: user "bob" (groups=["g"]) is attempting to grant RBAC permissions not currently held:
+{APIGroups:[""], Resources:["pods/log"], Verbs:["get" "list"]}
+{APIGroups:[""], Resources:["secrets"], ResourceNames:["a"], Verbs:["get"]}
+{APIGroups:["apps"], Resources:["deployments/scale"], Verbs:["get"]}
+{APIGroups:["apps"], Resources:["daemonsets"], Verbs:["get"]}"#,
+                Some(
+                    "grant what the role gives (get, list on pods/log; get on secrets; get on deployments.apps/scale and 1 more), or escalate on the role",
+                ),
+            ),
+            (
+                r#"rolebindings.rbac.authorization.k8s.io "q" is forbidden: user "bob" (groups=["g"]) is attempting to grant RBAC permissions not currently held:
+{NonResourceURLs:["/metrics"], Verbs:["get"]}"#,
+                Some("grant what the role gives (get on /metrics), or bind on the role"),
+            ),
+            (r#"pods "x" is forbidden: exceeded quota: q, requested: pods=1"#, None),
+        ];
+        for (message, expected) in cases {
+            assert_eq!(what_to_grant(message).as_deref(), expected);
+        }
+    }
+}
