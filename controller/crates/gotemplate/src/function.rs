@@ -44,6 +44,8 @@ pub enum Param {
     Strings,
     /// The type with exactly this [`Value::type_name`], such as `time.Time` or `*semver.Version`.
     Named(&'static str),
+    /// A named type over `int64`, such as `time.Duration`. A constant fits too, and arrives as [`Value::Int64`].
+    NamedInt64(&'static str),
 }
 
 /// The parameters of a function or method.

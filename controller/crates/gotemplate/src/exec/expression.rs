@@ -273,7 +273,12 @@ impl Machine<'_> {
             (Param::Strings, Some(Value::List(list))) if list.ty().element == Element::String => {
                 list.with_type(ListType::STRINGS).into()
             }
-            (Param::Named(name), Some(value)) if value.type_name() == name => value,
+            (Param::NamedInt64(_), Some(value @ Value::Int64(_))) => value,
+            (Param::Named(name) | Param::NamedInt64(name), Some(value))
+                if value.type_name() == name =>
+            {
+                value
+            }
             (Param::Map, None) => Map::nil().into(),
             (Param::List, None) => List::nil(ListType::ANY).into(),
             (Param::Strings, None) => List::nil(ListType::STRINGS).into(),
@@ -299,7 +304,7 @@ impl Machine<'_> {
                 let number = &frame.tree.numbers[index as usize];
                 match param {
                     Param::Int => number.int.map(Value::Int),
-                    Param::Int64 => number.int.map(Value::Int64),
+                    Param::Int64 | Param::NamedInt64(_) => number.int.map(Value::Int64),
                     Param::Uint32 => number
                         .int
                         .filter(|int| *int >= 0)
@@ -318,6 +323,9 @@ impl Machine<'_> {
             .map_err(|error| frame.locate(error, operand.text))?;
         if param == Param::Uint32 && !matches!(operand.term, Term::Number(_)) {
             return Err(Error::new("only a constant can be a uint32"));
+        }
+        if let (Param::NamedInt64(name), Some(Value::Int64(_))) = (param, &value) {
+            return Err(Error::new(format!("an int64 is not a {name}")));
         }
         Ok(value)
     }
@@ -354,7 +362,7 @@ fn mismatch(function: &str, index: usize, wanted: Param, found: &str) -> Error {
         Param::Map => MapType::ANY.name,
         Param::List => ListType::ANY.name,
         Param::Strings => ListType::STRINGS.name,
-        Param::Named(name) => name,
+        Param::Named(name) | Param::NamedInt64(name) => name,
     };
     Error::new(format!("argument {} of {function} must be {wanted}, not {found}", index + 1))
 }

@@ -1,4 +1,4 @@
-//! Go's slices. They are immutable here: no template function writes to one.
+//! Go's slices. Sorting is the only way in which a template function writes to one.
 
 use std::any::Any;
 use std::cell::OnceCell;
@@ -51,6 +51,8 @@ pub struct List {
 
 struct Storage {
     items: OnceCell<Vec<Value>>,
+    /// Once set, it replaces `items`, which stay because they may be borrowed.
+    sorted: OnceCell<List>,
     source: Option<Rc<dyn Object>>,
     nil: bool,
 }
@@ -95,14 +97,27 @@ impl List {
     /// A list whose items are those of `source.underlying()`, asked for when they are first read.
     pub fn lazy(ty: &'static ListType, source: Rc<dyn Object>) -> Self {
         Self {
-            storage: Rc::new(Storage { items: OnceCell::new(), source: Some(source), nil: false }),
+            storage: Rc::new(Storage {
+                items: OnceCell::new(),
+                sorted: OnceCell::new(),
+                source: Some(source),
+                nil: false,
+            }),
             ty,
         }
     }
 
     fn build(ty: &'static ListType, items: Vec<Value>, nil: bool) -> Self {
         heap::take(weight(&items));
-        Self { storage: Rc::new(Storage { items: items.into(), source: None, nil }), ty }
+        Self {
+            storage: Rc::new(Storage {
+                items: items.into(),
+                sorted: OnceCell::new(),
+                source: None,
+                nil,
+            }),
+            ty,
+        }
     }
 
     /// The source of a lazy list, if it is a `T`.
@@ -113,7 +128,8 @@ impl List {
     /// The elements.
     #[inline]
     pub fn items(&self) -> &[Value] {
-        self.storage.items.get_or_init(|| {
+        let storage = self.storage.sorted.get().map_or(&self.storage, |list| &list.storage);
+        storage.items.get_or_init(|| {
             let source = self.storage.source.as_ref().and_then(|source| source.underlying());
             let items = source
                 .as_ref()
@@ -123,6 +139,15 @@ impl List {
             heap::take(weight(&items));
             items
         })
+    }
+
+    /// Sorts a list of strings by their bytes. Every reference to the list sees the new order.
+    pub fn sort_strings(&self) {
+        if !self.is_sorted_by_key(Value::as_str) {
+            let mut items = self.to_vec();
+            items.sort_unstable_by(|a, b| a.as_str().cmp(&b.as_str()));
+            self.storage.sorted.get_or_init(|| Self::new(items));
+        }
     }
 
     /// Its length if nothing else refers to it, as when it has just been made, or else 0.

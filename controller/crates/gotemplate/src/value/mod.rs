@@ -284,7 +284,10 @@ impl Value {
     fn copy_at(&self, meter: &Meter, depth: usize) -> Result<Self> {
         meter.visit(depth)?;
         Ok(match self {
-            Self::List(list) if list.iter().any(Self::is_container) => {
+            Self::List(list)
+                if (list.ty() == ListType::STRINGS && !list.is_nil())
+                    || list.iter().any(Self::is_container) =>
+            {
                 meter.reserve_values(list.len())?;
                 let mut items = Vec::with_capacity(list.len());
                 for item in list.iter() {
