@@ -1,0 +1,117 @@
+//! The functions that Helm offers templates: Sprig's and its own.
+//!
+//! Those that need the interpreter or the cluster (`include`, `tpl`, `required`, `fail`, `lookup`) are the engine's.
+//! Each module declares its functions in a table. A body may rely on its declared argument types, and asks the meter
+//! before it does anything that can cost much more than its arguments. Where Go panics, we fail: to a template the
+//! two are the same. Oddities of Sprig are kept on purpose, and the differential test pins them.
+
+mod case;
+mod codecs;
+mod convert;
+mod crypto;
+mod decimal;
+mod dicts;
+mod encoding;
+mod lists;
+mod logic;
+mod memo;
+mod merge;
+mod numbers;
+mod paths;
+mod random;
+mod regex;
+mod strings;
+#[cfg(test)]
+mod tests;
+mod time;
+mod unicode;
+mod url;
+mod versions;
+
+use gotemplate::Function;
+pub use memo::Memo;
+
+static TABLES: [&[Function]; 15] = [
+    strings::FUNCTIONS,
+    logic::FUNCTIONS,
+    dicts::FUNCTIONS,
+    lists::FUNCTIONS,
+    codecs::FUNCTIONS,
+    numbers::FUNCTIONS,
+    case::FUNCTIONS,
+    encoding::FUNCTIONS,
+    versions::FUNCTIONS,
+    regex::FUNCTIONS,
+    paths::FUNCTIONS,
+    random::FUNCTIONS,
+    time::FUNCTIONS,
+    url::FUNCTIONS,
+    crypto::FUNCTIONS,
+];
+
+/// Other names of a function. Most `must` forms are here, because the plain form fails in the same cases.
+static ALIASES: &[(&str, &str)] = &[
+    ("biggest", "max"),
+    ("date_in_zone", "dateInZone"),
+    ("date_modify", "dateModify"),
+    ("must_date_modify", "mustDateModify"),
+    ("mustAppend", "append"),
+    ("mustChunk", "chunk"),
+    ("mustCompact", "compact"),
+    ("mustDeepCopy", "deepCopy"),
+    ("mustFirst", "first"),
+    ("mustHas", "has"),
+    ("mustInitial", "initial"),
+    ("mustLast", "last"),
+    ("mustMerge", "merge"),
+    ("mustMergeOverwrite", "mergeOverwrite"),
+    ("mustPrepend", "prepend"),
+    ("mustPush", "append"),
+    ("mustRegexFind", "regexFind"),
+    ("mustRegexFindAll", "regexFindAll"),
+    ("mustRegexReplaceAll", "regexReplaceAll"),
+    ("mustRegexReplaceAllLiteral", "regexReplaceAllLiteral"),
+    ("mustRegexSplit", "regexSplit"),
+    ("mustRest", "rest"),
+    ("mustReverse", "reverse"),
+    ("mustSlice", "slice"),
+    ("mustToRawJson", "toRawJson"),
+    ("mustUniq", "uniq"),
+    ("mustWithout", "without"),
+    ("osBase", "base"),
+    ("osClean", "clean"),
+    ("osDir", "dir"),
+    ("osExt", "ext"),
+    ("osIsAbs", "isAbs"),
+    ("push", "append"),
+    ("trimall", "trimAll"),
+    ("tuple", "list"),
+];
+
+/// The function that templates call `name`.
+pub(crate) fn find(name: &[u8]) -> Option<&'static Function> {
+    let declared = |name: &[u8]| {
+        TABLES.iter().copied().flatten().find(|function| function.name.as_bytes() == name)
+    };
+    declared(name).or_else(|| {
+        declared(ALIASES.iter().find(|(alias, _)| alias.as_bytes() == name)?.1.as_bytes())
+    })
+}
+
+/// What the functions keep during one render.
+pub(crate) struct State {
+    recorder: memo::Recorder,
+    patterns: regex::Cache,
+}
+
+impl State {
+    /// Starts a render that gives the values in `replay` again.
+    pub(crate) fn new(replay: Option<&Memo>) -> Self {
+        Self { recorder: memo::Recorder::new(replay), patterns: regex::Cache::default() }
+    }
+
+    /// What this render drew or replayed.
+    pub(crate) fn into_memo(self) -> Memo {
+        self.recorder.into_memo()
+    }
+}
