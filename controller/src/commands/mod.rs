@@ -5,6 +5,7 @@
 
 pub mod connection;
 mod crd;
+mod template;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -17,6 +18,8 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 #[derive(Parser)]
 #[command(name = "hrr", version)]
 enum Command {
+    /// Render a local chart and print it, as `helm template` does
+    Template(Box<template::Args>),
     /// Print the HelmRenderedRelease CRD
     Crd(crd::Args),
     /// Print a shell completion script
@@ -29,6 +32,7 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Template(args) => template::run(&args)?,
             Self::Crd(args) => crd::run(&args)?,
             Self::Completion { shell } => {
                 let mut script = Vec::new();
@@ -73,8 +77,14 @@ pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Res
 
 /// Writes to standard output. A reader that has left, as `head` does, is not an error.
 pub fn print(text: impl AsRef<[u8]>) -> anyhow::Result<()> {
-    let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
+    print_parts([text])
+}
+
+/// As [`print`], for a text in pieces.
+pub fn print_parts(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> anyhow::Result<()> {
+    let mut stdout = io::BufWriter::with_capacity(32 << 10, io::stdout().lock());
+    let written = parts.into_iter().try_for_each(|part| stdout.write_all(part.as_ref()));
+    match written.and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write to standard output"),
     }

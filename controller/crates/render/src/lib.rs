@@ -1,3 +1,42 @@
-//! Renders a Helm chart into manifests.
+//! Renders a Helm chart into manifests, with the same bytes as Helm 4.2.0.
+//!
+//! Load a [`Chart`] once, build [`Values`], and call [`render`] for each release. Everything here is synchronous and
+//! bounded, and reaches no file or network: what a chart may ask of the outside goes through a [`Host`].
 
+#![allow(dead_code, reason = "goes with interim.rs")]
+
+mod capabilities;
+mod chart;
+mod codec;
+mod crds;
+
+mod error;
+mod interim;
+mod json;
+mod manifests;
+mod render;
+mod request;
+mod schema;
 pub mod semver;
+mod toml;
+mod values;
+mod yaml;
+
+use interim::engine;
+
+use interim::funcs;
+
+pub use capabilities::{Capabilities, KubeVersion};
+pub use chart::{
+    Chart, Dependency, File, Ignore, MAX_CHART_BYTES, MAX_FILE_BYTES, MAX_FILES, Maintainer,
+    Metadata, path_matches,
+};
+pub use engine::STACK_BYTES;
+pub use error::Error;
+pub use funcs::Memo;
+pub use gotemplate::Budget;
+pub use manifests::{parse_objects, split_documents};
+pub use render::render;
+pub use request::{Asked, Document, Hook, Host, Rendered, Request};
+pub use values::Values;
+pub use yaml::{Error as YamlError, to_yaml};

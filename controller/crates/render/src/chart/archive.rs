@@ -1,0 +1,77 @@
+//! Unpacking a `.tgz` in memory. The files are slices of one buffer.
+
+use std::io::{Cursor, Read};
+
+use flate2::bufread::GzDecoder;
+use gotemplate::Str;
+use tar::EntryType;
+
+use super::load::Quota;
+use crate::Error;
+
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
+
+/// The archive's files, named from below its top directory.
+pub(super) fn unpack(archive: &[u8], quota: &mut Quota) -> Result<Vec<(Str, Str)>, Error> {
+    let tar = Str::from(inflate(archive, quota)?);
+    let mut files = Vec::new();
+    let mut reader = tar::Archive::new(Cursor::new(tar.as_bytes()));
+    for entry in reader.entries_with_seek().map_err(damaged)? {
+        let entry = entry.map_err(damaged)?;
+        let path = entry.path_bytes();
+        let path = String::from_utf8_lossy(&path);
+        match entry.header().entry_type() {
+            EntryType::Directory | EntryType::XGlobalHeader => continue,
+            EntryType::Regular if path.ends_with('/') => continue,
+            EntryType::Regular | EntryType::Continuous => {}
+            _ => return Err(Error::Archive(format!("{path:?} is a link or a special file"))),
+        }
+        let name = chart_path(&path)
+            .ok_or_else(|| Error::Archive(format!("{path:?} is outside the chart's folder")))?;
+        let [start, size] = [entry.raw_file_position(), entry.size()]
+            .map(|n| usize::try_from(n).unwrap_or(usize::MAX));
+        let data = tar.slice(start..start.saturating_add(size));
+        if data.len() != size {
+            return Err(Error::Archive(format!("{path:?} is cut short")));
+        }
+        files.push(quota.admit(name.into(), data)?);
+    }
+    Ok(files)
+}
+
+fn inflate(mut input: &[u8], quota: &mut Quota) -> Result<Vec<u8>, Error> {
+    if !input.starts_with(GZIP_MAGIC) {
+        return Err(Error::Archive("not a gzip file".into()));
+    }
+    // The last four bytes claim the size. Deflate cannot expand anything more than about a thousand times.
+    let claimed = input.last_chunk().map_or(0, |size| u32::from_le_bytes(*size) as usize);
+    let mut tar =
+        Vec::with_capacity(claimed.min(input.len().saturating_mul(1024)).min(quota.bytes_left()));
+    while input.starts_with(GZIP_MAGIC) {
+        let mut member = GzDecoder::new(&mut input).take(quota.bytes_left() as u64 + 1);
+        quota.take_bytes(member.read_to_end(&mut tar).map_err(damaged)?.max(512))?;
+    }
+    Ok(tar)
+}
+
+fn damaged(error: std::io::Error) -> Error {
+    Error::Archive(format!("damaged: {}", error.to_string().escape_debug()))
+}
+
+/// The path without its top directory, made plain. `None` if it leaves the chart.
+fn chart_path(path: &str) -> Option<String> {
+    let (top, rest) = path.split_once(if path.contains('\\') { '\\' } else { '/' })?;
+    let mut parts = Vec::new();
+    for part in rest.split(['/', '\\']) {
+        match part {
+            "" | "." => {}
+            ".." => _ = parts.pop()?,
+            _ => parts.push(part),
+        }
+    }
+    let name = parts.join("/");
+    let is_absolute =
+        rest.starts_with(['/', '\\']) || matches!(name.as_bytes(), [_, b':', b'/', ..]);
+    (top != "Chart.yaml" && !name.is_empty() && !name.starts_with("..") && !is_absolute)
+        .then_some(name)
+}

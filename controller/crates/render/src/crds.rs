@@ -1,0 +1,86 @@
+//! The files in `crds/`, which are not templates.
+
+use std::collections::BTreeSet;
+
+use crate::chart::Instance;
+use crate::yaml::{self, Fields};
+use crate::{Chart, Document, Error, MAX_CHART_BYTES};
+
+/// The CRD files of a chart, then those of its enabled subcharts.
+pub(crate) fn collect(root: &Instance<'_>) -> Result<Vec<Document>, Error> {
+    let (mut documents, mut bytes) = (Vec::new(), 0);
+    let mut pending = vec![(root, root.metadata.name.clone())];
+    while let Some((instance, folder)) = pending.pop() {
+        for (name, data) in instance.chart.files.iter().filter(|(name, _)| is_crd_file(name)) {
+            let path = format!("{folder}/{name}");
+            // Aliases can repeat a subchart's files.
+            bytes += path.len() + data.len() + size_of::<Document>();
+            if bytes > MAX_CHART_BYTES {
+                return Err(Error::Chart(format!(
+                    "the files in crds/ exceed {} MiB",
+                    MAX_CHART_BYTES >> 20
+                )));
+            }
+            let text = yaml::utf8(data).map_err(|error| Error::within(&path, error))?.into();
+            documents.push(Document { path, text });
+        }
+        let children = instance.children.iter().rev();
+        pending.extend(
+            children.map(|child| (child, format!("{folder}/charts/{}", child.metadata.name))),
+        );
+    }
+    Ok(documents)
+}
+
+fn is_crd_file(name: &[u8]) -> bool {
+    let extension = name.rsplit(|&b| b == b'.').next().unwrap_or_default();
+    name.starts_with(b"crds/")
+        && ["yaml", "yml", "json"]
+            .iter()
+            .any(|known| extension.eq_ignore_ascii_case(known.as_bytes()))
+}
+
+/// The `group/version` and `group/version/Kind` names that discovery lists once the enabled charts' CRDs are installed.
+pub(crate) fn served_apis(instance: &Instance<'_>) -> Result<BTreeSet<String>, Error> {
+    let mut apis = instance.chart.crd_apis.get_or_init(|| read_apis(instance.chart)).clone()?;
+    for child in &instance.children {
+        apis.extend(
+            served_apis(child)
+                .map_err(|error| Error::within(format!("charts/{}", child.metadata.name), error))?,
+        );
+    }
+    Ok(apis)
+}
+
+fn read_apis(chart: &Chart) -> Result<BTreeSet<String>, Error> {
+    let mut apis = BTreeSet::new();
+    for (name, data) in chart.files.iter().filter(|(name, _)| is_crd_file(name)) {
+        yaml::documents(data, |document| {
+            add_apis(&document.root().fields("an object")?, &mut apis)
+        })
+        .map_err(|error| Error::within(name.to_string(), error))?;
+    }
+    Ok(apis)
+}
+
+fn add_apis(object: &Fields<'_>, apis: &mut BTreeSet<String>) -> Result<(), yaml::Error> {
+    match object.text("kind")?.as_str() {
+        "CustomResourceDefinition" => {
+            let spec = object.nested("spec")?;
+            let (group, kind) = (spec.text("group")?, spec.nested("names")?.text("kind")?);
+            for version in spec.list("versions", |version| version.fields("a version"))? {
+                let name = version.text("name")?;
+                // The API server refuses longer names, and repeating them for each version could fill memory.
+                if version.flag("served")? && group.len() + kind.len() <= 253 + 63 {
+                    apis.extend([format!("{group}/{name}"), format!("{group}/{name}/{kind}")]);
+                }
+            }
+            Ok(())
+        }
+        kind if kind.ends_with("List") => object
+            .list("items", |item| item.fields("an item"))?
+            .iter()
+            .try_for_each(|item| add_apis(item, apis)),
+        _ => Ok(()),
+    }
+}

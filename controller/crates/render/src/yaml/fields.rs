@@ -1,0 +1,100 @@
+//! Reading a document as Go reads it into a struct or into plain JSON.
+//!
+//! Field names match in any case, null leaves a field empty, and a number or boolean may stand for a string.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde_json::Value as Json;
+
+use super::{Error, Node, Scalar, View};
+
+/// The entries of a map that stands for a struct.
+pub(crate) struct Fields<'d>(Vec<(Cow<'d, str>, Node<'d>)>);
+
+impl<'d> Node<'d> {
+    pub(crate) fn is_null(self) -> bool {
+        self.scalar() == Some(&Scalar::Null)
+    }
+
+    /// A map's entries. Null has none. `what` names the node in the error.
+    pub(crate) fn entries(self, what: &str) -> Result<Vec<(Cow<'d, str>, Node<'d>)>, Error> {
+        match self.view()? {
+            View::Map(entries) => Ok(entries),
+            View::Scalar(Scalar::Null) => Ok(Vec::new()),
+            _ => Err(self.error(format!("{what} must be a map of keys to values"))),
+        }
+    }
+
+    pub(crate) fn fields(self, what: &str) -> Result<Fields<'d>, Error> {
+        self.entries(what).map(Fields)
+    }
+
+    pub(crate) fn text(self, what: &str) -> Result<Cow<'d, str>, Error> {
+        match self.view()? {
+            View::Scalar(scalar) => Ok(scalar.to_text()),
+            _ => Err(self.error(format!("{what} must be text, not a list or a map"))),
+        }
+    }
+
+    /// The node as the Kubernetes client would send it: whole numbers that fit are integers.
+    pub(crate) fn to_json(self) -> Result<Json, Error> {
+        Ok(match self.view()? {
+            View::Scalar(Scalar::Null) => Json::Null,
+            View::Scalar(Scalar::Bool(flag)) => Json::Bool(*flag),
+            View::Scalar(Scalar::Int(int)) => Json::from(*int),
+            View::Scalar(Scalar::Uint(int)) => Json::from(*int as f64),
+            View::Scalar(Scalar::Float(float)) => crate::json::number(*float),
+            View::Scalar(Scalar::Text(text)) => Json::from(&**text),
+            View::List(members) => members.map(Node::to_json).collect::<Result<_, _>>()?,
+            View::Map(entries) => entries
+                .into_iter()
+                .map(|(key, value)| Ok((key, value.to_json()?)))
+                .collect::<Result<_, Error>>()?,
+        })
+    }
+}
+
+impl<'d> Fields<'d> {
+    pub(crate) fn get(&self, name: &str) -> Option<Node<'d>> {
+        self.0.iter().rfind(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, node)| *node)
+    }
+
+    fn present(&self, name: &str) -> Option<Node<'d>> {
+        self.get(name).filter(|node| !node.is_null())
+    }
+
+    pub(crate) fn text(&self, name: &str) -> Result<String, Error> {
+        self.present(name).map_or(Ok(String::new()), |node| node.text(name).map(Cow::into_owned))
+    }
+
+    pub(crate) fn flag(&self, name: &str) -> Result<bool, Error> {
+        self.present(name).map_or(Ok(false), |node| match node.scalar() {
+            Some(Scalar::Bool(flag)) => Ok(*flag),
+            _ => Err(node.error(format!("{name} must be true or false"))),
+        })
+    }
+
+    pub(crate) fn list<T>(
+        &self,
+        name: &str,
+        read: impl Fn(Node<'d>) -> Result<T, Error>,
+    ) -> Result<Vec<T>, Error> {
+        self.present(name).map_or(Ok(Vec::new()), |node| match node.view()? {
+            View::List(members) => members.map(read).collect(),
+            _ => Err(node.error(format!("{name} must be a list"))),
+        })
+    }
+
+    pub(crate) fn text_map(&self, name: &str) -> Result<BTreeMap<String, String>, Error> {
+        let entries = self.present(name).map_or(Ok(Vec::new()), |node| node.entries(name))?;
+        entries
+            .into_iter()
+            .map(|(key, node)| Ok((key.to_string(), node.text(&key)?.into_owned())))
+            .collect()
+    }
+
+    pub(crate) fn nested(&self, name: &str) -> Result<Fields<'d>, Error> {
+        self.present(name).map_or(Ok(Fields(Vec::new())), |node| node.fields(name))
+    }
+}

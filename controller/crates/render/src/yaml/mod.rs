@@ -1,0 +1,69 @@
+//! YAML as Helm reads and writes it: version 1.1, and only what JSON can hold.
+
+mod document;
+mod emit;
+mod fields;
+mod order;
+mod parse;
+mod quote;
+mod scalar;
+mod stream;
+
+use std::time::Duration;
+
+use gotemplate::{Budget, Meter};
+
+pub(crate) use document::{Document, Node, View};
+pub(crate) use emit::{Dialect, emit};
+pub(crate) use fields::Fields;
+pub(crate) use scalar::{Scalar, is_rfc3339};
+pub(crate) use stream::documents;
+
+/// How deep lists and maps may nest in anything that we read. Real CRDs stay under 50.
+pub(crate) const MAX_DEPTH: usize = 200;
+
+/// A text that is not YAML, or has the wrong shape. The message never quotes the text.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {problem}")]
+pub struct Error {
+    /// The line, counted from 1.
+    pub line: usize,
+    /// What is wrong there.
+    pub problem: String,
+}
+
+impl Error {
+    pub(crate) fn new(line: usize, problem: impl Into<String>) -> Self {
+        Self { line, problem: problem.into() }
+    }
+
+    /// The error as seen from a larger text, in which `before` precedes the part that failed.
+    pub(crate) fn after(mut self, before: &[u8]) -> Self {
+        self.line += line_at_end(before) - 1;
+        self
+    }
+}
+
+/// The number of the line on which this text ends.
+pub(crate) fn line_at_end(text: &[u8]) -> usize {
+    memchr::memchr_iter(b'\n', text).count() + 1
+}
+
+pub(crate) fn utf8(bytes: &[u8]) -> Result<&str, Error> {
+    str::from_utf8(bytes).map_err(|error| {
+        Error::new(line_at_end(&bytes[..error.valid_up_to()]), "the text is not UTF-8")
+    })
+}
+
+/// A value as `toYaml` writes it, with no final line feed.
+///
+/// The few values that `toYaml` cannot write, such as a string with a delete character, are written as
+/// `toYamlPretty` would. Only a value nested a thousand deep gives the empty string.
+pub fn to_yaml(value: &serde_json::Value) -> String {
+    let unlimited =
+        Budget { steps: u64::MAX, time: Duration::MAX, bytes: usize::MAX, ..Budget::default() };
+    let (value, meter) = (crate::codec::from_object(value), Meter::new(unlimited));
+    emit(&value, Dialect::Standard, &meter)
+        .or_else(|_| emit(&value, Dialect::Pretty, &meter))
+        .unwrap_or_default()
+}
