@@ -81,7 +81,7 @@ impl Release<'_> {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let request = format!("request-{:06}", COUNT.fetch_add(1, Ordering::Relaxed));
         self.annotate(hrr_crd::annotations::RECONCILE_AT, &request);
-        self.wait(|resource| resource["status"].to_string().contains(&request));
+        self.wait(|resource| resource["status"]["lastHandledReconcileAt"] == request);
         self
     }
 

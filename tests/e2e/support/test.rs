@@ -182,7 +182,7 @@ impl Test {
 
     /// The writes made while `action` runs.
     #[track_caller]
-    pub fn writes_during(&self, action: impl FnOnce()) -> Vec<Call> {
+    pub fn writes_during<T>(&self, action: impl FnOnce() -> T) -> Vec<Call> {
         let before = self.writes().len();
         action();
         self.writes().split_off(before)
