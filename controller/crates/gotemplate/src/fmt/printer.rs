@@ -81,7 +81,8 @@ impl Printer<'_> {
                 return self.string(bytes, spec);
             }
             Value::Bytes(bytes) => {
-                let name = if depth == 0 { "[]byte" } else { value.type_name() };
+                let name =
+                    if depth == 0 && spec.verb == 'v' { "[]byte" } else { value.type_name() };
                 self.sequence(name, "[", Some(bytes.iter()), spec, |printer, byte| {
                     printer.value(&Value::Uint8(*byte), spec, depth + 1)
                 })?;

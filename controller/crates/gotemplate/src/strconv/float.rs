@@ -1,4 +1,4 @@
-//! `strconv.FormatFloat`. Rust supplies the correctly rounded digits; this lays them out as Go does.
+//! `strconv.FormatFloat`. Libraries supply the correctly rounded digits; this lays them out as Go does.
 
 use std::io::Write;
 
@@ -17,7 +17,7 @@ pub fn format_float(out: &mut Vec<u8>, number: f64, verb: u8, precision: Option<
         (b'f' | b'g', None) if size < 1e6 && size.fract() == 0.0 => {
             super::format_int(out, size as i64)
         }
-        (b'f', None) => drop(write!(out, "{size}")),
+        (b'f', None) => Decimal::new(size, None).plain(out),
         (b'f', Some(places)) => {
             let exact = places.min(MAX_DIGITS);
             let _ = write!(out, "{size:.exact$}");
@@ -47,14 +47,27 @@ struct Decimal {
 
 impl Decimal {
     fn new(size: f64, count: Option<usize>) -> Self {
-        let text = match count {
-            Some(count) => format!("{size:.*e}", count.min(MAX_DIGITS) - 1),
-            None => format!("{size:e}"),
+        // Of two shortest forms that are equally close, Go and zmij take the even one; Rust's own does not.
+        let mut decimal = match count {
+            Some(count) => Self::read(&format!("{size:.*e}", count.min(MAX_DIGITS) - 1)),
+            None => Self::read(zmij::Buffer::new().format_finite(size)),
         };
-        let (mantissa, exponent) = text.split_once('e').unwrap_or((&text, "0"));
+        decimal.digits.resize(count.unwrap_or(decimal.significant()), b'0');
+        decimal
+    }
+
+    fn read(text: &str) -> Self {
+        let (mantissa, exponent) = text.split_once('e').unwrap_or((text, "0"));
         let mut digits: Vec<u8> = mantissa.bytes().filter(u8::is_ascii_digit).collect();
-        digits.resize(count.unwrap_or(digits.len()), b'0');
-        Self { digits, exponent: exponent.parse().unwrap_or(0) }
+        let whole = mantissa.find('.').unwrap_or(mantissa.len());
+        let zeros = digits.iter().position(|digit| *digit != b'0').unwrap_or(0);
+        digits.drain(..zeros);
+        Self { digits, exponent: exponent.parse().unwrap_or(0) + whole as i64 - 1 - zeros as i64 }
+    }
+
+    /// The number of digits without trailing zeros.
+    fn significant(&self) -> usize {
+        self.digits.iter().rposition(|digit| *digit != b'0').map_or(1, |last| last + 1)
     }
 
     fn scientific(&self, out: &mut Vec<u8>) {
