@@ -3,15 +3,13 @@
 //! Load a [`Chart`] once, build [`Values`], and call [`render`] for each release. Everything here is synchronous and
 //! bounded, and reaches no file or network: what a chart may ask of the outside goes through a [`Host`].
 
-#![allow(dead_code, reason = "goes with interim.rs")]
-
 mod capabilities;
 mod chart;
 mod codec;
 mod crds;
-
+mod engine;
 mod error;
-mod interim;
+mod funcs;
 mod json;
 mod manifests;
 mod render;
@@ -21,10 +19,6 @@ pub mod semver;
 mod toml;
 mod values;
 mod yaml;
-
-use interim::engine;
-
-use interim::funcs;
 
 pub use capabilities::{Capabilities, KubeVersion};
 pub use chart::{

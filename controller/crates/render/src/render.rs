@@ -4,7 +4,7 @@ use gotemplate::{CycleGuard, Meter};
 
 use crate::chart::{Instance, in_range};
 use crate::values::coalesce::{self, Nulls};
-use crate::{Chart, Error, Host, KubeVersion, Rendered, Request, crds, engine, manifests};
+use crate::{Chart, Error, Host, KubeVersion, Rendered, Request, crds, engine, manifests, schema};
 
 const MAX_RELEASE_NAME: usize = 53;
 
@@ -18,6 +18,9 @@ pub fn render(chart: &Chart, request: &Request<'_>, host: &dyn Host) -> Result<R
     let root = Instance::resolve(chart, request.values, &meter).map_err(Error::values)?;
     let values = request.values.to_map(&meter).map_err(Error::values)?;
     coalesce::add_defaults(&values, &root, Nulls::Delete, &meter).map_err(Error::values)?;
+    if !request.skip_schema_validation {
+        schema::validate(&root, &values, host, &meter)?;
+    }
 
     let crds = crds::collect(&root)?;
     let mut capabilities = request.capabilities.clone();

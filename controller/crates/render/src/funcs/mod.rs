@@ -19,13 +19,13 @@ mod merge;
 mod numbers;
 mod paths;
 mod random;
-mod regex;
+pub(crate) mod regex;
 mod strings;
 #[cfg(test)]
 mod tests;
 mod time;
 mod unicode;
-mod url;
+pub(crate) mod url;
 mod versions;
 
 use gotemplate::Function;

@@ -125,6 +125,11 @@ fn parse(text: &[u8]) -> Parsed<Url> {
     Ok(Url { path: unescape(rest, |_| true)?, ..url })
 }
 
+/// The scheme, which may be empty, if Go takes the text for a URL.
+pub(crate) fn scheme(text: &[u8]) -> Option<Vec<u8>> {
+    parse(text).ok().map(|url| url.scheme)
+}
+
 fn normal_userinfo(text: &[u8]) -> Parsed<Vec<u8>> {
     if !text.iter().all(|&byte| allowed(byte, USERINFO)) {
         return Err("invalid user or password");

@@ -6,7 +6,7 @@ mod parse;
 use std::borrow::Cow;
 
 pub(crate) use emit::{Style, emit, float_text, quote, to_serde};
-pub(crate) use parse::{parse, parse_prefix};
+pub(crate) use parse::{parse, parse_counting, parse_prefix};
 
 /// Bytes as text, with U+FFFD for each byte that is not UTF-8. Rust's own conversion gives fewer of them.
 pub(crate) fn lossy(bytes: &[u8]) -> Cow<'_, str> {

@@ -6,8 +6,9 @@ use gotemplate::Str;
 use crate::values::{Data, Table};
 use crate::yaml::MAX_DEPTH;
 
-/// The most values that one text may hold.
-const MAX_NODES: usize = 500_000;
+/// The most values that one text may hold. An object counts as [`OBJECT_NODES`], for the memory that it takes.
+const MAX_NODES: usize = 1_000_000;
+const OBJECT_NODES: usize = 8;
 
 #[derive(Debug)]
 pub(crate) struct Error {
@@ -19,8 +20,14 @@ pub(crate) struct Error {
 
 /// Reads a text that is one value. Every number is a float.
 pub(crate) fn parse(text: &[u8]) -> Result<Data, Error> {
-    let mut reader = Reader { text, at: 0, nodes: 0 };
+    parse_counting(text, &mut 0)
+}
+
+/// As [`parse`], for one of several texts that share the limit on size.
+pub(crate) fn parse_counting(text: &[u8], nodes: &mut usize) -> Result<Data, Error> {
+    let mut reader = Reader { text, at: 0, nodes: *nodes };
     let data = reader.value(0)?;
+    *nodes = reader.nodes;
     match reader.peek_token() {
         None => Ok(data),
         Some(_) => Err(reader.unexpected("after top-level value")),
@@ -41,7 +48,7 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn value(&mut self, depth: usize) -> Result<Data, Error> {
-        self.nodes += 1;
+        self.nodes += if self.peek_token() == Some(b'{') { OBJECT_NODES } else { 1 };
         if depth > MAX_DEPTH || self.nodes > MAX_NODES {
             return Err(
                 self.fail(format!("JSON may nest {MAX_DEPTH} deep and hold {MAX_NODES} values"))

@@ -2,7 +2,7 @@
 
 mod classes;
 mod pattern;
-mod syntax;
+pub(crate) mod syntax;
 
 use std::rc::Rc;
 

@@ -1,0 +1,326 @@
+//! The keywords of one schema object: the form that each must have, and the rules that they make.
+
+use std::collections::BTreeSet;
+
+use gotemplate::{Error, Result, Str};
+
+use super::compile::{Compiler, Draft, Scope};
+use super::rule::{Comparison, Measure, NodeId, Rule};
+use crate::json;
+use crate::values::{Data, Table};
+
+const TYPES: [&str; 7] = ["null", "boolean", "object", "array", "number", "string", "integer"];
+
+pub(super) struct Keywords<'c, 'd> {
+    compiler: &'c mut Compiler<'d>,
+    table: &'d Table,
+    scope: Scope,
+    /// Before 2019, what stands beside `$ref` does not apply.
+    overridden: bool,
+}
+
+impl<'c, 'd> Keywords<'c, 'd> {
+    pub(super) fn read(
+        compiler: &'c mut Compiler<'d>,
+        table: &'d Table,
+        scope: Scope,
+    ) -> Result<Vec<Rule>> {
+        let overridden = scope.draft < Draft::V2019 && table.contains_key(b"$ref".as_slice());
+        let mut this = Keywords { compiler, table, scope, overridden };
+        let mut rules = Vec::new();
+        for (keyword, value) in table {
+            let keyword = str::from_utf8(keyword).unwrap_or_default();
+            if this.knows(keyword) {
+                let before = rules.len();
+                this.keyword(keyword, value, &mut rules).map_err(|error| within(keyword, error))?;
+                if !this.applies(keyword) {
+                    rules.truncate(before);
+                }
+            }
+        }
+        this.groups(&mut rules)?;
+        rules.retain(|rule| {
+            !overridden || matches!(rule, Rule::Reference(_) | Rule::OneOfValues(_))
+        });
+        Ok(rules)
+    }
+
+    fn knows(&self, keyword: &str) -> bool {
+        let draft = self.scope.draft;
+        match keyword {
+            "id" => draft == Draft::V4,
+            "$id" | "const" | "contains" | "propertyNames" | "examples" => draft >= Draft::V6,
+            "if" | "then" | "else" | "$comment" | "readOnly" | "writeOnly" => draft >= Draft::V7,
+            "$defs"
+            | "$anchor"
+            | "deprecated"
+            | "dependentRequired"
+            | "dependentSchemas"
+            | "minContains"
+            | "maxContains"
+            | "unevaluatedItems"
+            | "unevaluatedProperties" => draft >= Draft::V2019,
+            "$recursiveRef" => draft == Draft::V2019,
+            "additionalItems" => draft < Draft::V2020,
+            "$dynamicRef" | "prefixItems" => draft == Draft::V2020,
+            _ => true,
+        }
+    }
+
+    /// Of the keywords beside such a `$ref`, Helm still applies `const`.
+    fn applies(&self, keyword: &str) -> bool {
+        !self.overridden || matches!(keyword, "$ref" | "const")
+    }
+
+    /// A keyword that stands by itself.
+    fn keyword(&mut self, keyword: &str, value: &'d Data, rules: &mut Vec<Rule>) -> Result<()> {
+        let draft = self.scope.draft;
+        let size = |measure| {
+            let comparison =
+                if keyword.starts_with("min") { Comparison::AtLeast } else { Comparison::AtMost };
+            count(value).map(|limit| Rule::Limit { measure, comparison, limit })
+        };
+        let bound = |comparison| {
+            number(value).map(|limit| Rule::Limit { measure: Measure::Number, comparison, limit })
+        };
+        let is_set = |flag: &str| self.table.get(flag.as_bytes()) == Some(&Data::Bool(true));
+        let rule = match keyword {
+            "type" => Rule::Type(types(value)?),
+            "title" | "description" | "$comment" | "$schema" | "$id" | "id" | "$anchor" => {
+                return text(value).map(drop);
+            }
+            "readOnly" | "writeOnly" | "deprecated" => return flag(value).map(drop),
+            "examples" => return list(value).map(drop),
+            "$ref" | "$dynamicRef" | "$recursiveRef" => {
+                self.compiler.reference(text(value)?.to_string(), keyword != "$ref", self.scope)
+            }
+            "const" => Rule::OneOfValues(self.canonical(std::slice::from_ref(value))?),
+            "enum" => {
+                let (given, distinct) = (list(value)?.len(), self.canonical(list(value)?)?);
+                if draft < Draft::V2019 && (given == 0 || distinct.len() < given) {
+                    return Err("must list at least one value, and none twice".into());
+                }
+                Rule::OneOfValues(distinct)
+            }
+            "format" => match super::format::find(text(value)?) {
+                Some((name, test)) if draft < Draft::V2019 => Rule::Format(name, test),
+                _ => return Ok(()),
+            },
+            "pattern" => Rule::Pattern(self.pattern(text(value)?)?),
+            "minLength" | "maxLength" => size(Measure::Characters)?,
+            "minItems" | "maxItems" => size(Measure::Items)?,
+            "minProperties" | "maxProperties" => size(Measure::Keys)?,
+            "minimum" => bound(if is_set("exclusiveMinimum") {
+                Comparison::Above
+            } else {
+                Comparison::AtLeast
+            })?,
+            "maximum" => bound(if is_set("exclusiveMaximum") {
+                Comparison::Below
+            } else {
+                Comparison::AtMost
+            })?,
+            "exclusiveMinimum" | "exclusiveMaximum" if draft == Draft::V4 => {
+                return flag(value).map(drop);
+            }
+            "exclusiveMinimum" => bound(Comparison::Above)?,
+            "exclusiveMaximum" => bound(Comparison::Below)?,
+            "multipleOf" => Rule::MultipleOf(
+                Some(number(value)?).filter(|n| *n > 0.0).ok_or("must be above 0")?,
+            ),
+            "uniqueItems" if flag(value)? => Rule::Unique,
+            "required" => Rule::Required { when: None, keys: self.names(value)? },
+            "propertyNames" => Rule::PropertyNames(self.schema(value)?),
+            "not" => Rule::Not(self.schema(value)?),
+            "allOf" => Rule::All(self.schemas(value)?),
+            "anyOf" => Rule::Any(self.schemas(value)?),
+            "oneOf" => Rule::ExactlyOne(self.schemas(value)?),
+            "definitions" | "$defs" => {
+                return map(value)?.iter().try_for_each(|(name, schema)| {
+                    self.dormant(schema).map(drop).map_err(|error| within(&name.to_text(), error))
+                });
+            }
+            "dependencies" | "dependentRequired" | "dependentSchemas" => {
+                for (when, needs) in map(value)? {
+                    rules.push(match (keyword, needs) {
+                        ("dependentRequired", _) | ("dependencies", Data::List(_)) => {
+                            Rule::Required { when: Some(when.clone()), keys: self.names(needs)? }
+                        }
+                        _ => Rule::Dependent { when: when.clone(), schema: self.schema(needs)? },
+                    });
+                }
+                return Ok(());
+            }
+            _ => return Ok(()),
+        };
+        rules.push(rule);
+        Ok(())
+    }
+
+    /// The keywords that only make sense together.
+    fn groups(&mut self, rules: &mut Vec<Rule>) -> Result<()> {
+        let named = self.with("properties", Self::named_schemas)?.unwrap_or_default();
+        let patterns = self.with("patternProperties", Self::named_schemas)?.unwrap_or_default();
+        patterns.iter().try_for_each(|(pattern, _)| self.pattern(pattern).map(drop))?;
+        let rest = self.with("additionalProperties", Self::schema_or_flag)?;
+        if !named.is_empty() || !patterns.is_empty() || rest.is_some() {
+            rules.push(Rule::Properties { named, patterns, rest });
+        }
+
+        let is_tuple =
+            self.scope.draft < Draft::V2020 && matches!(self.get("items"), Some(Data::List(_)));
+        let prefix = self
+            .with(if is_tuple { "items" } else { "prefixItems" }, Self::schemas)?
+            .unwrap_or_default();
+        let additional = self.with("additionalItems", Self::schema_or_flag)?;
+        let rest = if is_tuple { additional } else { self.with("items", Self::schema)? };
+        if !prefix.is_empty() || rest.is_some() {
+            rules.push(Rule::Items { prefix, rest });
+        }
+
+        let least = self.with("minContains", |_, value| count(value))?.unwrap_or(1.0);
+        let most = self.with("maxContains", |_, value| count(value))?.unwrap_or(f64::INFINITY);
+        if let Some(schema) = self.with("contains", Self::schema)? {
+            rules.push(Rule::Contains {
+                schema,
+                least,
+                most,
+                counts_as_seen: self.scope.draft == Draft::V2020,
+            });
+        }
+
+        let (then, otherwise) =
+            (self.with("then", Self::schema)?, self.with("else", Self::schema)?);
+        rules.extend(self.with("if", Self::schema)?.map(|condition| Rule::If {
+            condition,
+            then,
+            otherwise,
+        }));
+
+        let properties = self.with("unevaluatedProperties", Self::schema)?;
+        let items = self.with("unevaluatedItems", Self::schema)?;
+        if properties.is_some() || items.is_some() {
+            self.compiler.program.tracks_members = true;
+            rules.push(Rule::Unevaluated { properties, items });
+        }
+        Ok(())
+    }
+
+    fn get(&self, keyword: &str) -> Option<&'d Data> {
+        self.table.get(keyword.as_bytes()).filter(|_| self.knows(keyword))
+    }
+
+    fn with<T>(
+        &mut self,
+        keyword: &str,
+        read: fn(&mut Self, &'d Data) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.get(keyword)
+            .map(|value| read(self, value).map_err(|error| within(keyword, error)))
+            .transpose()
+    }
+
+    fn schema(&mut self, value: &'d Data) -> Result<NodeId> {
+        if self.scope.draft == Draft::V4 {
+            map(value)?;
+        }
+        self.schema_or_flag(value)
+    }
+
+    fn schema_or_flag(&mut self, value: &'d Data) -> Result<NodeId> {
+        if self.overridden { self.dormant(value) } else { self.compiler.node(value, self.scope) }
+    }
+
+    /// A subschema that applies only where something refers to it.
+    fn dormant(&mut self, value: &'d Data) -> Result<NodeId> {
+        let mut scope = self.scope;
+        scope.dormant_under = self.compiler.program.nodes.len();
+        self.compiler.node(value, scope)
+    }
+
+    fn schemas(&mut self, value: &'d Data) -> Result<Vec<NodeId>> {
+        match list(value)? {
+            [] => Err("must list at least one schema".into()),
+            schemas => schemas.iter().map(|schema| self.schema(schema)).collect(),
+        }
+    }
+
+    fn named_schemas(&mut self, value: &'d Data) -> Result<Vec<(Str, NodeId)>> {
+        let entries = map(value)?.iter();
+        entries
+            .map(|(name, schema)| {
+                Ok((name.clone(), self.schema(schema).map_err(|e| within(&name.to_text(), e))?))
+            })
+            .collect()
+    }
+
+    fn names(&self, value: &Data) -> Result<Vec<Str>> {
+        let names =
+            list(value)?.iter().map(|name| text(name).cloned()).collect::<Result<Vec<_>>>()?;
+        if names.iter().collect::<BTreeSet<_>>().len() < names.len() {
+            return Err("must not list a name twice".into());
+        }
+        if names.is_empty() && self.scope.draft == Draft::V4 {
+            Err("must list a name".into())
+        } else {
+            Ok(names)
+        }
+    }
+
+    fn pattern(&self, pattern: &Str) -> Result<Str> {
+        self.compiler.meter.check()?;
+        crate::funcs::regex::syntax::parse(pattern).map(|_| pattern.clone()).map_err(Error::new)
+    }
+
+    fn canonical(&self, values: &[Data]) -> Result<BTreeSet<String>> {
+        let meter = self.compiler.meter;
+        values
+            .iter()
+            .map(|value| json::emit(&value.to_value(meter)?, json::Style::Raw, meter))
+            .collect()
+    }
+}
+
+/// Adds one step to the front of the path in an error.
+fn within(step: &str, error: Error) -> Error {
+    let joint = if error.message().starts_with('/') { "" } else { ": " };
+    if error.is_over_budget() { error } else { Error::new(format_args!("/{step}{joint}{error}")) }
+}
+
+fn types(value: &Data) -> Result<Vec<&'static str>> {
+    let names = list(value).unwrap_or(std::slice::from_ref(value));
+    let is_named =
+        |known: &&str| names.iter().any(|name| matches!(name, Data::Text(name) if name == known));
+    let types: Vec<_> = TYPES.into_iter().filter(is_named).collect();
+    if types.is_empty() || types.len() != names.len() {
+        return Err(format!("must be one or more of {}", TYPES.join(", ")).into());
+    }
+    Ok(types)
+}
+
+fn text(value: &Data) -> Result<&Str> {
+    if let Data::Text(text) = value { Ok(text) } else { Err("must be a string".into()) }
+}
+
+fn flag(value: &Data) -> Result<bool> {
+    if let Data::Bool(flag) = value { Ok(*flag) } else { Err("must be true or false".into()) }
+}
+
+fn number(value: &Data) -> Result<f64> {
+    if let Data::Float(number) = value { Ok(*number) } else { Err("must be a number".into()) }
+}
+
+fn count(value: &Data) -> Result<f64> {
+    number(value)
+        .ok()
+        .filter(|n| *n >= 0.0 && n.fract() == 0.0)
+        .ok_or_else(|| "must be a count".into())
+}
+
+fn list(value: &Data) -> Result<&[Data]> {
+    if let Data::List(items) = value { Ok(items) } else { Err("must be an array".into()) }
+}
+
+fn map(value: &Data) -> Result<&Table> {
+    if let Data::Map(table) = value { Ok(table) } else { Err("must be an object".into()) }
+}
