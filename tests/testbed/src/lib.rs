@@ -10,6 +10,7 @@ mod chart;
 mod cluster;
 mod discovery;
 mod download;
+mod git;
 mod http;
 mod node;
 mod operator;
@@ -17,7 +18,9 @@ mod port;
 mod process;
 mod programs;
 mod proxy;
+mod registry;
 mod repository;
+mod site;
 mod tls;
 pub mod wait;
 
@@ -28,6 +31,7 @@ pub use audit::Call;
 pub use chart::Chart;
 pub use cluster::{ADMIN, Cluster, ClusterOptions, OPERATOR};
 pub use discovery::items;
+pub use git::GitServer;
 pub use http::Request;
 pub use node::BEHAVIOUR;
 pub use operator::Operator;
@@ -35,7 +39,9 @@ pub use port::Port;
 pub use process::{Process, Sandbox};
 pub use programs::Programs;
 pub use proxy::{Fault, Proxy};
+pub use registry::{Registry, RegistryAuth};
 pub use repository::Repository;
+pub use site::{Answer, Site, basic_auth};
 
 /// Locks a mutex even if a test panicked while holding it, so that one failure does not cause others.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
