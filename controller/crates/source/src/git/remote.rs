@@ -1,0 +1,142 @@
+//! A Git server: what its refs mean, and the download of one commit.
+
+use std::collections::BTreeMap;
+use std::io::BufReader;
+use std::sync::Arc;
+
+use gix::ObjectId;
+use reqwest::header::{HeaderName, HeaderValue};
+use url::Url;
+
+use super::tree::Pack;
+use super::wire::{self, Dialect, Refs, Target};
+use crate::cache::{Loaded, Weigh};
+use crate::context::Context;
+use crate::error::{excerpt, some_of};
+use crate::net::{Request, Response, shown};
+use crate::versions::Versions;
+use crate::{Error, ErrorKind, limits};
+
+const BRANCHES: &str = "refs/heads/";
+const TAGS: &str = "refs/tags/";
+
+pub(super) struct Remote {
+    server: Server,
+    refs: BTreeMap<String, Target>,
+    tags: Versions<Target>,
+}
+
+struct Server {
+    /// Where requests are posted, which a redirect of the first one can move.
+    upload_pack: Url,
+    dialect: Dialect,
+}
+
+impl Weigh for Remote {
+    fn weight(&self) -> usize {
+        self.refs.keys().map(|name| 2 * (name.len() + size_of::<(String, Target)>())).sum()
+    }
+}
+
+impl Remote {
+    /// The branches and tags at `url`, and `revision` if that is some other ref.
+    pub async fn list(cx: &Context, url: &Url, revision: &str) -> Result<Arc<Remote>, Error> {
+        let is_other = revision.starts_with("refs/")
+            && !revision.starts_with(BRANCHES)
+            && !revision.starts_with(TAGS);
+        let other = if is_other { revision } else { "HEAD" };
+        cx.cached(&format!("{url} {other}"), |cx, _| {
+            Remote::load(cx, url.clone(), other.to_owned())
+        })
+        .await
+    }
+
+    async fn load(cx: Context, url: Url, other: String) -> Result<Loaded<Remote>, Error> {
+        let mut greeting = url.clone();
+        greeting.set_path(&format!("{}/info/refs", url.path().trim_end_matches('/')));
+        greeting.query_pairs_mut().append_pair("service", "git-upload-pack");
+        let response = as_git(cx.get(&greeting), true).send().await?.success()?;
+
+        let mut upload_pack = response.url.clone();
+        let folder = response.url.path().strip_suffix("/info/refs").unwrap_or(url.path());
+        upload_pack.set_path(&format!("{folder}/git-upload-pack"));
+        upload_pack.set_query(url.query().filter(|_| upload_pack.origin() == url.origin()));
+
+        let within = |error: Error| error.within(shown(&url));
+        let body = response.bytes(limits::REFS).await?;
+        let (dialect, mut refs) =
+            cx.compute(move |_| wire::parse_greeting(&body)).await.map_err(within)?;
+        let server = Server { upload_pack, dialect };
+        if let Dialect::V2 { .. } = server.dialect {
+            let request = wire::list_refs_request(&[BRANCHES, TAGS, &other]);
+            let body = server.post(&cx, request).await?.bytes(limits::REFS).await?;
+            refs = cx.compute(move |_| wire::parse_refs(&body)).await.map_err(within)?;
+        }
+        refs.retain(|(name, _)| {
+            name.starts_with(BRANCHES) || name.starts_with(TAGS) || *name == other
+        });
+        Ok(Loaded::expiring(Remote::new(server, refs)))
+    }
+
+    fn new(server: Server, refs: Refs) -> Remote {
+        let tags = refs
+            .iter()
+            .filter_map(|(name, target)| Some((name.strip_prefix(TAGS)?.into(), *target)));
+        Remote { server, tags: Versions::new(tags.collect()), refs: refs.into_iter().collect() }
+    }
+
+    /// The ref called `revision`, or else the newest tag in that range.
+    pub fn resolve(&self, revision: &str) -> Result<Target, Error> {
+        let named = |prefix| self.refs.get(&format!("{prefix}{revision}")).copied();
+        match (named(""), named(BRANCHES), named(TAGS)) {
+            // Preferring either would let whoever may push one kind of ref stand in for the other.
+            (None, Some(branch), Some(tag)) if branch.commit != tag.commit => Err(ErrorKind::Invalid.because(format!(
+                "{revision:?} is both a branch and a tag; write {BRANCHES}{revision} or {TAGS}{revision}"
+            ))),
+            (Some(target), ..) | (_, Some(target), _) | (.., Some(target)) => Ok(target),
+            (None, None, None) => self.tags.pick(Some(revision)).map(|(_, tag)| *tag).map_err(|_| self.missing(revision)),
+        }
+    }
+
+    fn missing(&self, revision: &str) -> Error {
+        let abbreviated =
+            revision.len() >= 7 && revision.bytes().all(|byte| byte.is_ascii_hexdigit());
+        ErrorKind::NotFound.because(format!(
+            "no branch or tag matches {:?}{}; branches: {}; version tags: {}",
+            excerpt(revision),
+            if abbreviated { " (a commit needs all 40 digits)" } else { "" },
+            some_of(self.refs.keys().filter_map(|name| name.strip_prefix(BRANCHES))),
+            self.tags.available(),
+        ))
+    }
+
+    pub async fn download(&self, cx: &Context, object: ObjectId) -> Result<Pack, Error> {
+        let response =
+            self.server.post(cx, wire::fetch_request(&self.server.dialect, object)).await?;
+        let file = response.spool(limits::PACK).await?.into_file();
+        cx.compute(move |overdue| {
+            let mut reader = wire::PackReader::new(BufReader::new(file));
+            let pack = Pack::index(&mut reader, overdue);
+            reader.refusal.map_or(pack, |refusal| Err(ErrorKind::NotFound.because(refusal)))
+        })
+        .await
+    }
+}
+
+impl Server {
+    async fn post(&self, cx: &Context, body: Vec<u8>) -> Result<Response, Error> {
+        let request = cx.post(&self.upload_pack, "application/x-git-upload-pack-request", body);
+        let request = request.accept("application/x-git-upload-pack-result");
+        as_git(request, matches!(self.dialect, Dialect::V2 { .. })).send().await?.success()
+    }
+}
+
+fn as_git(request: Request<'_>, version_2: bool) -> Request<'_> {
+    // Some hosts serve the protocol only to clients whose name starts like Git's.
+    let agent = HeaderValue::from_static(concat!("git/2.0 (hrr/", env!("CARGO_PKG_VERSION"), ")"));
+    let request = request.header(reqwest::header::USER_AGENT, agent);
+    if !version_2 {
+        return request;
+    }
+    request.header(HeaderName::from_static("git-protocol"), HeaderValue::from_static("version=2"))
+}
