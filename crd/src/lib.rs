@@ -2,8 +2,12 @@
 //!
 //! The types at the root are those of the stored version, the only one that the operator works with.
 
+pub mod conversion;
+pub mod definition;
+mod rules;
 mod schema;
 pub mod status;
+pub mod v1alpha1;
 pub mod v1alpha2;
 
 pub use self::v1alpha2::*;

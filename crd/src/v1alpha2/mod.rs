@@ -6,6 +6,7 @@
 //!
 //! Doc comments on fields become `kubectl explain` text and docs/api.md: write them for users.
 
+mod nesting;
 mod policy;
 mod source;
 
@@ -15,6 +16,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::nesting::TooDeep;
 pub use self::policy::*;
 pub use self::source::*;
 use crate::status::Status;
@@ -71,7 +73,7 @@ pub struct Spec {
     pub values: Option<String>,
 
     /// Values as an object, merged over `values`. Client-side `kubectl apply` drops nulls from it.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "nesting::bounded")]
     #[schemars(schema_with = "crate::schema::opaque_object")]
     pub values_object: Option<serde_json::Value>,
 
@@ -237,6 +239,14 @@ impl HelmRenderedRelease {
     /// Values in Secrets and ConfigMaps, weakest first.
     pub fn values_from(&self) -> &[ValuesFrom] {
         self.spec.values_from.as_deref().unwrap_or_default()
+    }
+
+    /// The values given as an object.
+    pub fn values_object(&self) -> Result<Option<&serde_json::Value>, TooDeep> {
+        match &self.spec.values_object {
+            Some(values) if nesting::was_cut(values) => Err(TooDeep),
+            values => Ok(values.as_ref()),
+        }
     }
 
     /// APIs added to the cluster's.

@@ -61,6 +61,10 @@ pub struct OciSource {
     /// The chart's address, such as `oci://registry.example.com/charts/console`.
     pub url: String,
 
+    /// Name of the chart, if `url` stops short of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chart: Option<String>,
+
     /// A version or a range, such as `1.2.3` or `1.x`. Defaults to the newest stable version.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
@@ -75,6 +79,14 @@ pub struct OciSource {
 }
 
 impl OciSource {
+    /// The chart's whole address: `url`, and `chart` after it.
+    pub fn address(&self) -> String {
+        match &self.chart {
+            Some(chart) => format!("{}/{chart}", self.url.trim_end_matches('/')),
+            None => self.url.clone(),
+        }
+    }
+
     /// Whether the registry is spoken to without TLS.
     pub fn plain_http(&self) -> bool {
         self.plain_http.unwrap_or(false)
