@@ -5,6 +5,7 @@
 
 pub mod connection;
 mod crd;
+mod run;
 mod template;
 
 use std::io::{self, Write};
@@ -20,6 +21,8 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 enum Command {
     /// Render a local chart and print it, as `helm template` does
     Template(Box<template::Args>),
+    /// Run the operator
+    Run(Box<run::Args>),
     /// Print the HelmRenderedRelease CRD
     Crd(crd::Args),
     /// Print a shell completion script
@@ -33,6 +36,7 @@ impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Template(args) => template::run(&args)?,
+            Self::Run(args) => run::run(&args)?,
             Self::Crd(args) => crd::run(&args)?,
             Self::Completion { shell } => {
                 let mut script = Vec::new();

@@ -1,0 +1,271 @@
+//! Leader election on a Lease.
+//!
+//! No clocks are compared. A leader stops [`TERM`] after it *sent* its last successful renewal, and a rival takes
+//! over [`EXPIRY`] after it *received* that renewal. The difference is the time that writes under way have to land.
+
+use std::fs;
+use std::hash::{BuildHasher, RandomState};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::ObjectMeta;
+use kube::{Api, Client};
+use sha2::{Digest, Sha256};
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::{post_params, status_code};
+
+const EXPIRY: Duration = Duration::from_secs(15);
+const TERM: Duration = Duration::from_secs(10);
+const RENEW_EVERY: Duration = Duration::from_secs(2);
+const POLL_EVERY: Duration = Duration::from_secs(1);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// One replica's part in the election for one shard.
+#[derive(Clone)]
+pub(super) struct Election {
+    leases: Api<Lease>,
+    name: String,
+    identity: String,
+}
+
+/// A spell as leader. The Lease is renewed until this is dropped.
+pub(super) struct Term {
+    end: watch::Receiver<Instant>,
+    renewal: JoinHandle<()>,
+}
+
+impl Term {
+    /// Returns when the leader must stop writing.
+    pub async fn lost(&mut self) {
+        loop {
+            let end = *self.end.borrow_and_update();
+            tokio::select! {
+                biased;
+                () = sleep_until(end) => break,
+                renewed = self.end.changed() => if renewed.is_err() { break },
+            }
+        }
+        tracing::warn!("lost the Lease; no longer reconciling");
+    }
+}
+
+impl Drop for Term {
+    fn drop(&mut self) {
+        self.renewal.abort();
+    }
+}
+
+impl Election {
+    /// `socket` must stay bound for as long as this process may write.
+    pub fn new(
+        client: Client,
+        namespace: &str,
+        selector: Option<&str>,
+        socket: SocketAddr,
+    ) -> Self {
+        let name = selector
+            .map_or_else(|| "hrr".to_owned(), |selector| format!("hrr-{}", short_digest(selector)));
+        Self { leases: Api::namespaced(client, namespace), name, identity: identity(socket) }
+    }
+
+    pub fn lease_name(&self) -> &str {
+        &self.name
+    }
+
+    /// Waits until this replica holds the Lease.
+    pub async fn win(&self) -> Term {
+        let mut sighting = None;
+        loop {
+            let sent = Instant::now();
+            match bounded(self.try_to_win(&mut sighting)).await {
+                Ok(Some(lease)) => {
+                    tracing::info!(lease = self.name, identity = self.identity, "became leader");
+                    let (extend, end) = watch::channel(sent + TERM);
+                    return Term { end, renewal: tokio::spawn(self.clone().renew(lease, extend)) };
+                }
+                Ok(None) => {}
+                Err(error) if status_code(&error) == Some(409) => {}
+                Err(error) => {
+                    tracing::warn!(lease = self.name, %error, "cannot compete for the Lease")
+                }
+            }
+            sleep(POLL_EVERY).await;
+        }
+    }
+
+    async fn try_to_win(&self, sighting: &mut Option<Sighting>) -> kube::Result<Option<Lease>> {
+        let lease = self.leases.get_opt(&self.name).await?;
+        if !is_free(lease.as_ref(), &self.identity, sighting, Instant::now()) {
+            return Ok(None);
+        }
+        let now = Some(MicroTime(Timestamp::now()));
+        let transitions = lease.as_ref().and_then(|lease| lease.spec.as_ref()?.lease_transitions);
+        let spec = Some(LeaseSpec {
+            holder_identity: Some(self.identity.clone()),
+            lease_duration_seconds: Some(EXPIRY.as_secs() as i32),
+            acquire_time: now.clone(),
+            renew_time: now,
+            lease_transitions: Some(transitions.map_or(0, |count| count.saturating_add(1))),
+            ..LeaseSpec::default()
+        });
+        let won = match lease {
+            Some(lease) => {
+                self.leases.replace(&self.name, &post_params(), &Lease { spec, ..lease }).await?
+            }
+            None => {
+                let metadata =
+                    ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
+                self.leases.create(&post_params(), &Lease { metadata, spec }).await?
+            }
+        };
+        Ok(Some(won))
+    }
+
+    /// Extends the term for as long as the Lease is ours.
+    async fn renew(self, mut lease: Lease, end: watch::Sender<Instant>) {
+        let mut pause = RENEW_EVERY;
+        loop {
+            sleep(pause).await;
+            let sent = Instant::now();
+            lease.spec.get_or_insert_default().renew_time = Some(MicroTime(Timestamp::now()));
+            pause = POLL_EVERY;
+            match bounded(self.leases.replace(&self.name, &post_params(), &lease)).await {
+                Ok(renewed) => {
+                    lease = renewed;
+                    end.send_replace(sent + TERM);
+                    pause = RENEW_EVERY;
+                }
+                // A renewal that timed out may have been stored all the same.
+                Err(error) if matches!(status_code(&error), Some(404 | 409)) => {
+                    match bounded(self.leases.get_opt(&self.name)).await {
+                        Ok(Some(live)) if holder(&live) == Some(&self.identity) => lease = live,
+                        Ok(_) => return,
+                        Err(_) => {}
+                    }
+                }
+                Err(error) => tracing::warn!(lease = self.name, %error, "cannot renew the Lease"),
+            }
+        }
+    }
+
+    /// Hands the Lease on, if this replica holds it. Call it once all work has stopped.
+    pub async fn resign(&self) {
+        // Lets a write that was already sent, a last renewal included, land first.
+        sleep(Duration::from_millis(200)).await;
+        let release = async {
+            let ours = self
+                .leases
+                .get_opt(&self.name)
+                .await?
+                .filter(|lease| holder(lease) == Some(&self.identity));
+            let Some(mut lease) = ours else { return Ok(()) };
+            lease.spec.get_or_insert_default().holder_identity = None;
+            self.leases.replace(&self.name, &post_params(), &lease).await.map(drop)
+        };
+        if let Err(error) = bounded(release).await {
+            tracing::warn!(lease = self.name, %error, "cannot release the Lease; it will expire");
+        }
+    }
+}
+
+/// The last state of the Lease seen in another's hands, and when it was first seen.
+struct Sighting {
+    spec: Option<LeaseSpec>,
+    since: Instant,
+}
+
+fn is_free(
+    lease: Option<&Lease>,
+    identity: &str,
+    sighting: &mut Option<Sighting>,
+    now: Instant,
+) -> bool {
+    if let Some(lease) = lease {
+        if holder(lease).is_none_or(|holder| holder == identity) {
+            return true;
+        }
+        if sighting.as_ref().is_none_or(|seen| seen.spec != lease.spec) {
+            *sighting = Some(Sighting { spec: lease.spec.clone(), since: now });
+        }
+    }
+    // The holder of a Lease that was deleted does not know yet, so that one must expire too.
+    sighting.as_ref().is_none_or(|seen| now >= seen.since + EXPIRY)
+}
+
+fn holder(lease: &Lease) -> Option<&String> {
+    lease.spec.as_ref()?.holder_identity.as_ref().filter(|holder| !holder.is_empty())
+}
+
+async fn bounded<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
+    timeout(REQUEST_TIMEOUT, request)
+        .await
+        .unwrap_or_else(|elapsed| Err(kube::Error::Service(elapsed.into())))
+}
+
+/// Two live processes cannot hold one socket in one network namespace of one running kernel. So a replica that is
+/// restarted after a crash may take its old identity, and goes on without waiting for its own Lease to expire.
+fn identity(socket: SocketAddr) -> String {
+    let unique = match (
+        fs::read_to_string("/proc/sys/kernel/random/boot_id"),
+        fs::read_link("/proc/self/ns/net"),
+    ) {
+        (Ok(boot), Ok(network)) => format!("{boot} {} {socket}", network.display()),
+        _ => RandomState::new().hash_one(socket).to_string(),
+    };
+    format!("{}_{}", std::env::var("HOSTNAME").as_deref().unwrap_or("hrr"), short_digest(&unique))
+}
+
+fn short_digest(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..6])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lease(holder: &str, renewed: i64) -> Lease {
+        let renew_time = Some(MicroTime(Timestamp::from_second(renewed).unwrap()));
+        let spec = LeaseSpec {
+            holder_identity: Some(holder.to_owned()),
+            renew_time,
+            ..LeaseSpec::default()
+        };
+        Lease { spec: Some(spec), ..Lease::default() }
+    }
+
+    /// Whether the Lease is free at each of a series of readings, given by second.
+    fn verdicts<const N: usize>(readings: [(u64, Option<Lease>); N]) -> [bool; N] {
+        let (start, mut sighting) = (Instant::now(), None);
+        readings.map(|(second, lease)| {
+            is_free(lease.as_ref(), "me", &mut sighting, start + Duration::from_secs(second))
+        })
+    }
+
+    #[test]
+    fn a_lease_expires_by_our_clock_whatever_time_it_states() {
+        let readings = [(0, 0), (14, 1), (28, 1), (29, 1)]
+            .map(|(second, renewed)| (second, Some(lease("other", renewed))));
+        assert_eq!(verdicts(readings), [false, false, false, true]);
+    }
+
+    #[test]
+    fn a_lease_that_is_new_released_or_our_own_is_free_at_once() {
+        let held = Some(lease("other", 0));
+        let readings = [(0, None), (1, held), (2, Some(lease("", 0))), (3, Some(lease("me", 0)))];
+        assert_eq!(verdicts(readings), [true, false, true, true]);
+    }
+
+    #[test]
+    fn deleting_a_held_lease_does_not_shorten_it() {
+        assert_eq!(
+            verdicts([(0, Some(lease("other", 0))), (1, None), (15, None)]),
+            [false, false, true]
+        );
+    }
+}

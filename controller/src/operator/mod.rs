@@ -1,0 +1,207 @@
+//! Everything around the reconciler: the operator's own CRD, its webhook, probes, metrics and Lease.
+//!
+//! Every replica serves the webhook and looks after the CRD. Only the holder of the Lease reconciles, and it starts
+//! only after the webhook is served.
+
+mod certificate;
+mod leader;
+mod metrics;
+mod own_crd;
+mod probes;
+mod webhook;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use hrr_crd::HelmRenderedRelease;
+use hrr_crd::definition::Webhook;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::api::{ListParams, ObjectMeta, PostParams};
+use kube::{Api, Client};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+
+use self::certificate::Certificates;
+use self::leader::Election;
+pub use self::metrics::Metrics;
+use self::own_crd::Keeper;
+pub use self::own_crd::{CrdState, OwnCrd, Trust};
+
+/// The name of the webhook's Service in charts/hrr.
+pub const DEFAULT_SERVICE: &str = "hrr";
+
+/// The field manager of the operator's writes to its own objects.
+const MANAGER: &str = "hrr";
+
+/// How long a stopping pod goes on serving the webhook, while its address leaves the Service.
+const DRAIN: Duration = Duration::from_secs(5);
+
+/// How to run the operator.
+pub struct Settings {
+    /// The operator's own connection to the cluster.
+    pub config: kube::Config,
+    /// Where its certificate and Lease live.
+    pub namespace: String,
+    /// The webhook's socket.
+    pub webhook_listener: TcpListener,
+    /// How the API server reaches that socket.
+    pub webhook: Webhook,
+    /// The socket for metrics and probes.
+    pub metrics_listener: TcpListener,
+    /// How long a webhook certificate is valid.
+    pub certificate_lifetime: Duration,
+    /// The labels of the resources in this shard.
+    pub selector: Option<String>,
+}
+
+/// Runs until SIGTERM or SIGINT. For each term as leader it calls `reconcile`, and drops the future when the term ends.
+pub async fn run<F: Future>(
+    settings: Settings,
+    reconcile: impl Fn(Arc<Metrics>, OwnCrd) -> F,
+) -> anyhow::Result<()> {
+    let Settings {
+        mut config,
+        namespace,
+        webhook_listener,
+        webhook,
+        metrics_listener,
+        selector,
+        ..
+    } = settings;
+    // Each caller here retries on its own schedule. The client's retries could outlast a Lease.
+    config.default_retry = false;
+    let client = Client::try_from(config)?;
+    let mut stop = std::pin::pin!(stop_signal()?);
+    let webhook_address = webhook_listener.local_addr()?;
+    let metrics_address = metrics_listener.local_addr()?;
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), %webhook_address, %metrics_address, namespace, "starting");
+
+    let election = Election::new(client.clone(), &namespace, selector.as_deref(), webhook_address);
+    let metrics = Arc::new(Metrics::new(election.lease_name()));
+    let (phase, phases) = watch::channel(Phase::Starting);
+    tokio::spawn(probes::serve(metrics_listener, metrics.clone(), phases.clone()));
+
+    let certificates =
+        Certificates::new(client.clone(), &namespace, &webhook, settings.certificate_lifetime)?;
+    let server = webhook::serve(
+        webhook_listener,
+        certificates.server_config()?,
+        metrics.clone(),
+        phases.clone(),
+    );
+    let server = tokio::spawn(server);
+    let behind_service = matches!(webhook, Webhook::Service { .. });
+    let (mut keeper, own_crd) =
+        Keeper::new(client.clone(), certificates, webhook, selector.is_some(), metrics.clone());
+
+    let start = async {
+        ensure_namespace(&client, &namespace).await?;
+        keeper.start().await?;
+        check_selector(&client, selector.as_deref()).await
+    };
+    tokio::select! {
+        started = start => started?,
+        () = &mut stop => return Ok(()),
+    }
+    tokio::spawn(keeper.run(phases));
+
+    let terms = async {
+        loop {
+            phase.send_replace(Phase::Standby);
+            let mut term = election.win().await;
+            phase.send_replace(Phase::Leading);
+            metrics.set_leading(true);
+            tokio::select! {
+                biased;
+                () = term.lost() => {}
+                _ = reconcile(metrics.clone(), own_crd.clone()) => return anyhow::anyhow!("the reconciler stopped"),
+            }
+            metrics.set_leading(false);
+        }
+    };
+    let outcome = tokio::select! {
+        error = terms => Err(error),
+        () = &mut stop => Ok(()),
+    };
+
+    tracing::info!("stopping");
+    phase.send_replace(Phase::Draining);
+    metrics.set_leading(false);
+    election.resign().await;
+    if behind_service {
+        tokio::time::sleep(DRAIN).await;
+    }
+    phase.send_replace(Phase::Stopped);
+    // Conversions under way get a moment to finish.
+    let _ = tokio::time::timeout(Duration::from_secs(2), server).await;
+    outcome
+}
+
+/// Where a replica is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    Starting,
+    Standby,
+    Leading,
+    Draining,
+    Stopped,
+}
+
+fn stop_signal() -> anyhow::Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+/// The client sets no limit on the wait for an answer.
+async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
+    let answer = tokio::time::timeout(Duration::from_secs(30), request).await;
+    answer.unwrap_or_else(|elapsed| Err(kube::Error::Service(elapsed.into())))
+}
+
+fn post_params() -> PostParams {
+    PostParams { field_manager: Some(MANAGER.to_owned()), ..PostParams::default() }
+}
+
+/// The HTTP status with which the API server refused a request.
+fn status_code(error: &kube::Error) -> Option<u16> {
+    if let kube::Error::Api(status) = error { Some(status.code) } else { None }
+}
+
+async fn ensure_namespace(client: &Client, name: &str) -> anyhow::Result<()> {
+    let namespaces = Api::<Namespace>::all(client.clone());
+    let found = in_time(namespaces.get_metadata_opt(name)).await;
+    if found.with_context(|| format!("cannot read the namespace {name}"))?.is_some() {
+        return Ok(());
+    }
+    let metadata = ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() };
+    match in_time(
+        namespaces.create(&post_params(), &Namespace { metadata, ..Namespace::default() }),
+    )
+    .await
+    {
+        Err(error) if status_code(&error) != Some(409) => {
+            Err(error).with_context(|| format!("cannot create the namespace {name}"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Lets the API server judge the selector. Any other failure is the reconciler's to retry.
+async fn check_selector(client: &Client, selector: Option<&str>) -> anyhow::Result<()> {
+    let Some(selector) = selector else { return Ok(()) };
+    let resources = Api::<HelmRenderedRelease>::all(client.clone());
+    match in_time(resources.list_metadata(&ListParams::default().labels(selector).limit(1))).await {
+        Err(kube::Error::Api(status)) if status.code == 400 => {
+            anyhow::bail!("invalid --selector: {}", status.message)
+        }
+        _ => Ok(()),
+    }
+}

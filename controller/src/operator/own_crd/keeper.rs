@@ -1,0 +1,328 @@
+//! The task, in every replica, that keeps the CRD installed, whole and pointed at the webhook.
+//!
+//! A pass reads the CRD, works out what it should be, and replaces it under its resourceVersion. Replicas need no
+//! other coordination. Only what differs is written, so a tool that applies the same CRD sees no change.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use futures::StreamExt;
+use hrr_crd::CRD_NAME;
+use hrr_crd::definition::{self, Webhook};
+use jiff::Timestamp;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::{ApiResource, DynamicObject};
+use kube::core::PartialObjectMeta;
+use kube::runtime::events::{Event, EventType, Recorder};
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, Resource};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+
+use super::review::review;
+use super::window::{CHECKED_GENERATION, UNREVIEWED, Window};
+use super::{CrdState, OwnCrd, Revision, Shared, Verdict};
+use crate::operator::certificate::{self, Certificates};
+use crate::operator::{MANAGER, Metrics, Phase, in_time, post_params, status_code};
+
+/// How long API servers get to take up a restored schema and finish the writes they began under the old one.
+const SETTLE: Duration = Duration::from_secs(2);
+const RESYNC: Duration = Duration::from_secs(5 * 60);
+const RETRY: Duration = Duration::from_secs(1);
+const SOON: Duration = Duration::from_millis(50);
+
+pub(in crate::operator) struct Keeper {
+    shared: Arc<Shared>,
+    states: watch::Sender<CrdState>,
+    crds: Api<DynamicObject>,
+    ours: Value,
+    certificates: Certificates,
+    webhook: Webhook,
+    sharded: bool,
+    metrics: Arc<Metrics>,
+    /// Whether the next pass puts our webhook's address in place of another.
+    claim_address: bool,
+    /// The last revision that this process checked or wrote.
+    checked: Option<Revision>,
+    /// The first revision that it called current.
+    first: Option<Revision>,
+    /// Also in an annotation, which replacing the CRD would erase.
+    unreviewed: Option<Window>,
+    settled_at: Option<Instant>,
+}
+
+impl Keeper {
+    pub fn new(
+        client: Client,
+        certificates: Certificates,
+        webhook: Webhook,
+        sharded: bool,
+        metrics: Arc<Metrics>,
+    ) -> (Self, OwnCrd) {
+        let verdict =
+            Verdict { state: CrdState::Stale, revision: Revision::default(), first: false };
+        let (states, receiver) = watch::channel(verdict.state);
+        let shared = Arc::new(Shared {
+            client: client.clone(),
+            verdict: watch::Sender::new(verdict),
+            wake_keeper: Default::default(),
+            last_read: Default::default(),
+            unwritten: Default::default(),
+        });
+        let keeper = Self {
+            shared: shared.clone(),
+            states,
+            crds: Api::all_with(client, &ApiResource::erase::<CustomResourceDefinition>(&())),
+            ours: definition::crd(),
+            certificates,
+            webhook,
+            sharded,
+            metrics,
+            claim_address: true,
+            checked: None,
+            first: None,
+            unreviewed: None,
+            settled_at: None,
+        };
+        (keeper, OwnCrd { shared, states: receiver })
+    }
+
+    /// Returns once the CRD is served and trusts this replica's webhook. It may not be current yet.
+    pub async fn start(&mut self) -> anyhow::Result<()> {
+        loop {
+            match self.pass().await {
+                Ok(_) if self.checked.is_some() || *self.states.borrow() == CrdState::Deleting => {
+                    return Ok(());
+                }
+                Ok(pause) => sleep(pause).await,
+                Err(error) if matches!(code(&error), Some(401 | 403 | 422)) => return Err(error),
+                Err(error) => sleep(report(&error)).await,
+            }
+        }
+    }
+
+    pub async fn run(mut self, mut phase: watch::Receiver<Phase>) {
+        let crds =
+            Api::<PartialObjectMeta<CustomResourceDefinition>>::all(self.shared.client.clone());
+        let named = |name| watcher::Config::default().fields(&format!("metadata.name={name}"));
+        let mut changes = std::pin::pin!(
+            futures::stream::select(
+                watcher(crds, named(CRD_NAME)).default_backoff().map(drop),
+                watcher(self.certificates.secrets.clone(), named(certificate::SECRET))
+                    .default_backoff()
+                    .map(drop),
+            )
+            .ready_chunks(16)
+        );
+        let mut was_leading = false;
+        loop {
+            // Outside a cluster, replicas can have addresses of their own, and the leader's is the one known to be
+            // alive. The leaders of several shards would fight over it, so they claim it only once.
+            let leading = *phase.borrow_and_update() == Phase::Leading;
+            let insists = !self.sharded || matches!(self.webhook, Webhook::Service { .. });
+            self.claim_address |= leading && (insists || !was_leading);
+            was_leading = leading;
+
+            let pause = self.pass().await.unwrap_or_else(|error| report(&error));
+            // Bounds the rate of writes if something else keeps undoing them.
+            sleep(SOON).await;
+            tokio::select! {
+                () = sleep(pause.min(RESYNC).saturating_sub(SOON)) => {}
+                () = self.shared.wake_keeper.notified() => {}
+                _ = changes.next() => {}
+                Ok(()) = phase.changed() => {}
+            }
+        }
+    }
+
+    /// Returns how long the next pass can wait if nothing changes.
+    async fn pass(&mut self) -> anyhow::Result<Duration> {
+        // In this order: a replica that read an old authority then cannot overwrite a bundle with the new one.
+        let live = in_time(self.crds.get_opt(CRD_NAME)).await.context("cannot read the CRD")?;
+        let now = Timestamp::now();
+        let authority = self.certificates.authority(now).await;
+        let authority =
+            authority.with_context(|| format!("cannot keep the Secret {}", certificate::SECRET))?;
+
+        let trusted = live.as_ref().map(trusted).unwrap_or_default();
+        let bundle = authority.bundle(&trusted, now);
+        self.metrics.set_certificate_expiry(self.certificates.serve(&authority, &bundle, now)?);
+
+        let pause = match live {
+            Some(live) if live.metadata.deletion_timestamp.is_none() => {
+                self.maintain(live, &bundle).await?
+            }
+            None if self.checked.is_none() => self.install(&bundle).await?,
+            // Deleting the CRD is a step in removing hrr, so it is not put back until the next start.
+            _ => {
+                self.publish(CrdState::Deleting, Revision::default());
+                RESYNC
+            }
+        };
+        Ok(pause.min(authority.next_step(now)))
+    }
+
+    async fn install(&self, bundle: &str) -> anyhow::Result<Duration> {
+        let mut crd = self.ours.clone();
+        self.set_conversion(&mut crd, bundle);
+        crd["metadata"]["annotations"][CHECKED_GENERATION] = "1".into();
+        let crd = serde_json::from_value(crd)?;
+        in_time(self.crds.create(&post_params(), &crd)).await.context("cannot install the CRD")?;
+        tracing::info!("installed the CRD");
+        Ok(SOON)
+    }
+
+    async fn maintain(&mut self, live: DynamicObject, bundle: &str) -> anyhow::Result<Duration> {
+        let mut revision = Revision::of(&live.metadata);
+        let before = json!(live);
+        let missing = definition::missing_fields(&before, &self.ours);
+        let checked = self
+            .checked
+            .as_ref()
+            .filter(|checked| checked.uid == revision.uid)
+            .map(|it| it.generation);
+        let window = Window::find(&live.metadata, missing.clone(), checked);
+
+        // Another replica may have restored and reviewed already, but our watches could still be pruning.
+        let skipped = checked.is_some_and(|checked| revision.generation > checked + 1);
+        let erased = checked != Some(revision.generation)
+            && !before["metadata"]["annotations"][CHECKED_GENERATION].is_string();
+        self.unreviewed = Window::join(window, self.unreviewed.take().filter(|_| erased));
+        if !missing.is_empty()
+            || skipped
+            || (self.unreviewed.is_some() && self.settled_at.is_none())
+        {
+            self.settled_at = Some(Instant::now() + SETTLE);
+            self.publish(CrdState::Stale, revision.clone());
+        }
+        let settled = self.settled_at.is_none_or(|moment| Instant::now() >= moment);
+        if settled && let Some(window) = &self.unreviewed {
+            review(&self.shared, window).await.context("cannot review the resources")?;
+            self.unreviewed = None;
+        }
+
+        let wanted = self.wanted(&before, bundle, revision.generation);
+        if wanted != before {
+            let wanted = disowned(serde_json::from_value(wanted)?);
+            let written = in_time(self.crds.replace(CRD_NAME, &post_params(), &wanted)).await;
+            revision = Revision::of(&written.context("cannot update the CRD")?.metadata);
+        }
+        self.claim_address = false;
+        if !missing.is_empty() {
+            self.settled_at = Some(Instant::now() + SETTLE);
+            self.announce_restoration(&live, &Vec::from_iter(missing).join(", ")).await;
+        }
+        if !is_established(&live) {
+            return Ok(SOON);
+        }
+
+        self.checked = Some(revision.clone());
+        if let Some(moment) = self.settled_at.filter(|_| !settled) {
+            self.publish(CrdState::Stale, revision);
+            return Ok(moment.saturating_duration_since(Instant::now()));
+        }
+        self.settled_at = None;
+        self.publish(CrdState::Current, revision);
+        Ok(RESYNC)
+    }
+
+    /// What the installed CRD should be.
+    fn wanted(&self, live: &Value, bundle: &str, generation: i64) -> Value {
+        let mut crd = live.clone();
+        definition::upgrade(&mut crd, &self.ours);
+        self.set_conversion(&mut crd, bundle);
+        let generation = generation + i64::from(crd["spec"] != live["spec"]);
+        let unreviewed = self.unreviewed.as_ref().map(|window| json!(window).to_string());
+        let annotations =
+            json!({CHECKED_GENERATION: generation.to_string(), UNREVIEWED: unreviewed});
+        json_patch::merge(&mut crd["metadata"]["annotations"], &annotations);
+        crd
+    }
+
+    fn set_conversion(&self, crd: &mut Value, bundle: &str) {
+        let conversion = &mut crd["spec"]["conversion"];
+        if self.claim_address || conversion["strategy"] != "Webhook" {
+            *conversion = self.webhook.conversion();
+        }
+        conversion["webhook"]["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(bundle).into();
+    }
+
+    fn publish(&mut self, state: CrdState, revision: Revision) {
+        let first = state == CrdState::Current
+            && *self.first.get_or_insert_with(|| revision.clone()) == revision;
+        self.shared.verdict.send_replace(Verdict { state, revision, first });
+        self.metrics.set_crd_current(state == CrdState::Current);
+        if self.states.send_if_modified(|known| std::mem::replace(known, state) != state) {
+            match state {
+                CrdState::Current => tracing::info!("the CRD is current"),
+                CrdState::Stale => {
+                    tracing::warn!("the CRD may be stale; deploying nothing until it is checked")
+                }
+                CrdState::Deleting => {
+                    tracing::warn!("the CRD is being deleted; releases are left running")
+                }
+            }
+        }
+    }
+
+    async fn announce_restoration(&self, crd: &DynamicObject, missing: &str) {
+        tracing::warn!(missing, "the CRD was stale and has been restored");
+        self.metrics.crd_restored();
+        // An event's note holds 1 KiB.
+        let note = format!("Restored fields that the CRD lacked: {missing:.900}");
+        let event = Event {
+            type_: EventType::Warning,
+            reason: "CrdRestored".to_owned(),
+            note: Some(note),
+            action: "Restore".to_owned(),
+            secondary: None,
+        };
+        let regarding = crd.object_ref(&ApiResource::erase::<CustomResourceDefinition>(&()));
+        let recorder = Recorder::new(self.shared.client.clone(), MANAGER.into());
+        if let Err(error) = in_time(recorder.publish(&event, &regarding)).await {
+            tracing::warn!(%error, "cannot record an event");
+        }
+    }
+}
+
+fn trusted(crd: &DynamicObject) -> String {
+    let encoded = crd.data["spec"]["conversion"]["webhook"]["clientConfig"]["caBundle"]
+        .as_str()
+        .unwrap_or_default();
+    BASE64_STANDARD
+        .decode(encoded)
+        .ok()
+        .and_then(|pem| String::from_utf8(pem).ok())
+        .unwrap_or_default()
+}
+
+fn is_established(crd: &DynamicObject) -> bool {
+    let mut conditions = crd.data["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.any(|condition| condition["type"] == "Established" && condition["status"] == "True")
+}
+
+/// Gives up the fields of our earlier writes. If we owned the schema that we restored, the next `helm upgrade` of
+/// hrr would fail with a conflict.
+fn disowned(mut crd: DynamicObject) -> DynamicObject {
+    if let Some(entries) = &mut crd.metadata.managed_fields {
+        entries.retain(|entry| entry.manager.as_deref() != Some(MANAGER));
+    }
+    crd
+}
+
+fn code(error: &anyhow::Error) -> Option<u16> {
+    error.downcast_ref().and_then(status_code)
+}
+
+/// Logs a failed pass, unless it only lost a race, and says when to try again.
+fn report(error: &anyhow::Error) -> Duration {
+    if code(error) == Some(409) {
+        return SOON;
+    }
+    tracing::warn!("{error:#}");
+    RETRY
+}

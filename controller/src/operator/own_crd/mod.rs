@@ -1,0 +1,203 @@
+//! The guard against deploying from a stale CRD.
+//!
+//! While the CRD lacks a field, the API server hides that field from every read, and any write stores the resource
+//! without it. Three things keep such a resource from being deployed:
+//!
+//! - The [`keeper`] restores the CRD. Before it calls the CRD current again, it marks each resource that was written
+//!   in the [`window`] in a way that could lose a field without trace. Both steps are recorded in the cluster.
+//! - [`OwnCrd::vouch`] asks the API server about the CRD *after* the resource was read, because the two watches are
+//!   not ordered.
+//! - A resource's `managedFields` go on naming a stored field that a write has dropped. That proves a [`loss`], even
+//!   one that no operator was running to see.
+
+mod keeper;
+mod loss;
+mod review;
+mod window;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hrr_crd::{CRD_NAME, HelmRenderedRelease};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::ObjectMeta;
+use kube::{Api, Client, ResourceExt};
+use tokio::sync::{Mutex, Notify, watch};
+use tokio::time::{Instant, timeout};
+
+pub(super) use self::keeper::Keeper;
+use self::loss::{Hold, View};
+use super::in_time;
+
+/// How long `vouch` waits for the keeper to judge a CRD that has just changed.
+const VERDICT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The state of the operator's own CRD.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CrdState {
+    /// It has every field.
+    Current,
+    /// It lacks a field, or did a moment ago: resources read now may be incomplete.
+    Stale,
+    /// It is being deleted, or is gone.
+    Deleting,
+}
+
+/// Whether a resource, as it was read, may be acted on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Trust {
+    /// It is all there.
+    Whole,
+    /// It may have been read through a stale CRD. Write nothing, and read it again.
+    Stale,
+    /// It may have been stored without some fields. The text tells the user which, and what to do.
+    MayHaveLostFields(String),
+    /// The CRD is being deleted, so the resource's deletion does not mean that anyone wants the release gone.
+    CrdDeleting,
+}
+
+/// One state of the CRD's spec.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct Revision {
+    uid: String,
+    generation: i64,
+}
+
+impl Revision {
+    fn of(crd: &ObjectMeta) -> Self {
+        Self {
+            uid: crd.uid.clone().unwrap_or_default(),
+            generation: crd.generation.unwrap_or_default(),
+        }
+    }
+}
+
+/// The keeper's last judgement.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Verdict {
+    state: CrdState,
+    revision: Revision,
+    /// No other revision has been current in this process, so nothing can have been read through another.
+    first: bool,
+}
+
+struct Shared {
+    client: Client,
+    verdict: watch::Sender<Verdict>,
+    wake_keeper: Notify,
+    /// When the CRD was last asked for, and what it was then; none if it was being deleted or gone.
+    last_read: Mutex<Option<(Instant, Option<Revision>)>>,
+    /// Holds, by UID, that the API server would not let us write on their resources.
+    unwritten: Mutex<HashMap<String, Hold>>,
+}
+
+/// What the reconciler knows of the operator's own CRD.
+#[derive(Clone)]
+pub struct OwnCrd {
+    shared: Arc<Shared>,
+    states: watch::Receiver<CrdState>,
+}
+
+impl OwnCrd {
+    /// The state last seen. It can lag behind the cluster, which [`Self::vouch`] does not.
+    pub fn state(&self) -> CrdState {
+        *self.states.borrow()
+    }
+
+    /// Returns once the state has changed since this handle last returned from here, even if it has changed back.
+    pub async fn changed(&mut self) {
+        if self.states.changed().await.is_err() {
+            std::future::pending().await
+        }
+    }
+
+    /// Judges a resource that was read before this call. It must still have its `managedFields`.
+    ///
+    /// This costs one request, shared among concurrent callers, and a second once the CRD has changed.
+    pub async fn vouch(&self, resource: &HelmRenderedRelease) -> Result<Trust, kube::Error> {
+        let Some(verdict) = self.verdict().await? else { return Ok(Trust::Stale) };
+        match verdict.state {
+            CrdState::Current => {}
+            CrdState::Stale => return Ok(Trust::Stale),
+            CrdState::Deleting => return Ok(Trust::CrdDeleting),
+        }
+        if !verdict.first && !self.reads_the_same(resource).await? {
+            return Ok(Trust::Stale);
+        }
+
+        let view = View::new(resource);
+        if let Some(message) = view.proven_loss() {
+            return Ok(Trust::MayHaveLostFields(message));
+        }
+        let uid = resource.uid().unwrap_or_default();
+        let hold = match Hold::on(resource) {
+            None => self.shared.unwritten.lock().await.get(&uid).cloned(),
+            written => written,
+        };
+        match hold {
+            Some(hold) if hold.applies(&view) => {
+                return Ok(Trust::MayHaveLostFields(hold.message()));
+            }
+            // Left in place, it would apply again if the field were later removed on purpose.
+            Some(_) if self.shared.unwritten.lock().await.remove(&uid).is_none() => {
+                review::write_hold(&self.shared.client, resource, None).await?;
+            }
+            _ => {}
+        }
+        Ok(Trust::Whole)
+    }
+
+    /// The keeper's verdict on the CRD as it is now; none if that takes too long.
+    async fn verdict(&self) -> kube::Result<Option<Verdict>> {
+        let Some(live) = self.read_crd().await? else {
+            return Ok(Some(Verdict {
+                state: CrdState::Deleting,
+                revision: Revision::default(),
+                first: false,
+            }));
+        };
+        let covers = |verdict: &Verdict| {
+            verdict.revision.uid == live.uid && verdict.revision.generation >= live.generation
+        };
+        let mut verdicts = self.shared.verdict.subscribe();
+        if !covers(&verdicts.borrow()) {
+            self.shared.wake_keeper.notify_one();
+        }
+        let verdict = timeout(VERDICT_TIMEOUT, verdicts.wait_for(covers)).await;
+        Ok(verdict.ok().and_then(Result::ok).map(|verdict| verdict.clone()))
+    }
+
+    /// Callers that arrive during a request share the next one: an earlier answer could predate their resource.
+    async fn read_crd(&self) -> kube::Result<Option<Revision>> {
+        let called = Instant::now();
+        let mut last = self.shared.last_read.lock().await;
+        if let Some((asked, revision)) = &*last
+            && *asked > called
+        {
+            return Ok(revision.clone());
+        }
+        let asked = Instant::now();
+        let crds = Api::<CustomResourceDefinition>::all(self.shared.client.clone());
+        let crd = in_time(crds.get_metadata_opt(CRD_NAME)).await?;
+        let revision = crd
+            .filter(|crd| crd.metadata.deletion_timestamp.is_none())
+            .map(|crd| Revision::of(&crd.metadata));
+        *last = Some((asked, revision.clone()));
+        Ok(revision)
+    }
+
+    /// A watch opened under an earlier schema goes on pruning for some seconds after the CRD is restored.
+    async fn reads_the_same(&self, resource: &HelmRenderedRelease) -> kube::Result<bool> {
+        let namespace = resource.namespace().unwrap_or_default();
+        let resources =
+            Api::<HelmRenderedRelease>::namespaced(self.shared.client.clone(), &namespace);
+        let live = in_time(resources.get_opt(&resource.name_any())).await?;
+        Ok(live.is_some_and(|live| {
+            let same_write = live.metadata.resource_version == resource.metadata.resource_version;
+            live.metadata.uid == resource.metadata.uid
+                && live.spec == resource.spec
+                && (!same_write || live.status == resource.status)
+        }))
+    }
+}

@@ -1,0 +1,83 @@
+//! Going through every resource after a window, to hold those that may have lost fields.
+
+use hrr_crd::HelmRenderedRelease;
+use hrr_crd::annotations::MAY_HAVE_LOST_FIELDS;
+use kube::api::{ListMeta, ListParams, Patch, PatchParams, Request};
+use kube::{Api, Client, Resource, ResourceExt};
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::Shared;
+use super::loss::{Hold, View};
+use super::window::Window;
+use crate::operator::{MANAGER, in_time, status_code};
+
+#[derive(Deserialize)]
+struct Page {
+    metadata: ListMeta,
+    items: Vec<Box<RawValue>>,
+}
+
+/// Reviews the resources of all shards, since the CRD records one review for all.
+pub(super) async fn review(shared: &Shared, window: &Window) -> kube::Result<()> {
+    let request = Request::new(HelmRenderedRelease::url_path(&(), None));
+    let mut params = ListParams::default().limit(200);
+    loop {
+        let list = request.list(&params).map_err(kube::Error::BuildRequest)?;
+        let page: Page = in_time(shared.client.request(list)).await?;
+        // A resource that cannot be decoded cannot be deployed either.
+        for resource in page.items.iter().filter_map(|item| serde_json::from_str(item.get()).ok()) {
+            review_one(shared, &resource, window).await?;
+        }
+        match page.metadata.continue_.filter(|token| !token.is_empty()) {
+            Some(token) => params = params.continue_token(&token),
+            None => return Ok(()),
+        }
+    }
+}
+
+async fn review_one(
+    shared: &Shared,
+    resource: &HelmRenderedRelease,
+    window: &Window,
+) -> kube::Result<()> {
+    let view = View::new(resource);
+    if Hold::on(resource).is_some_and(|hold| hold.applies(&view)) {
+        return Ok(());
+    }
+    let Some(hold) = view.hold_after(window) else { return Ok(()) };
+    let (namespace, name) = (resource.namespace(), resource.name_any());
+    tracing::warn!(namespace, name, "holding a resource that may have lost fields");
+    match write_hold(&shared.client, resource, Some(&hold)).await {
+        // One resource that an admission policy protects must not stop every other.
+        Err(error) if matches!(status_code(&error), Some(400 | 403 | 413 | 422 | 500)) => {
+            tracing::error!(namespace, name, %error, "cannot annotate the resource; its hold will not survive a restart");
+            shared.unwritten.lock().await.insert(resource.uid().unwrap_or_default(), hold);
+            Ok(())
+        }
+        result => result,
+    }
+}
+
+/// Sets or removes the hold. If the resource has changed since it was read, the first fails and the second is skipped.
+pub(super) async fn write_hold(
+    client: &Client,
+    resource: &HelmRenderedRelease,
+    hold: Option<&Hold>,
+) -> kube::Result<()> {
+    let resources = Api::<HelmRenderedRelease>::namespaced(
+        client.clone(),
+        &resource.namespace().unwrap_or_default(),
+    );
+    let annotations = json!({MAY_HAVE_LOST_FIELDS: hold.map(|hold| json!(hold).to_string())});
+    let patch = json!({"metadata": {"resourceVersion": resource.resource_version(), "annotations": annotations}});
+    let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
+    match in_time(resources.patch_metadata(&resource.name_any(), &params, &Patch::Merge(patch)))
+        .await
+    {
+        Err(error) if status_code(&error) == Some(404) => Ok(()),
+        Err(error) if status_code(&error) == Some(409) && hold.is_none() => Ok(()),
+        result => result.map(drop),
+    }
+}
