@@ -15,5 +15,7 @@ pub mod ownership;
 pub mod redact;
 pub mod refusal;
 pub mod teardown;
+#[cfg(test)]
+mod tests;
 
 pub use id::{ObjectId, flatten};

@@ -79,8 +79,8 @@ impl<'a> Walk<'a> {
             (Value::Array(wanted), Value::Array(present)) => {
                 !replaced && self.lists_agree(wanted, present, owners)
             }
-            (Value::Number(a), Value::Number(b)) => {
-                (a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64()
+            (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => {
+                a.as_f64() == b.as_f64()
             }
             _ => match self.path[..] {
                 [.., Step::Field("protocol")] if desired == "" => live == "TCP",
