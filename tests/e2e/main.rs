@@ -6,3 +6,6 @@
 
 #[allow(dead_code, reason = "a toolbox for tests, not all of which need every tool")]
 mod support;
+
+mod import;
+mod peers;

@@ -5,6 +5,7 @@
 
 pub mod connection;
 mod crd;
+mod import;
 mod run;
 mod template;
 
@@ -23,6 +24,8 @@ enum Command {
     Template(Box<template::Args>),
     /// Run the operator
     Run(Box<run::Args>),
+    /// Print the resource for an Argo CD Application, a Flux HelmRelease or a Helm release
+    Import(import::Args),
     /// Print the HelmRenderedRelease CRD
     Crd(crd::Args),
     /// Print a shell completion script
@@ -37,6 +40,7 @@ impl Command {
         match self {
             Self::Template(args) => template::run(&args)?,
             Self::Run(args) => run::run(&args)?,
+            Self::Import(args) => import::run(&args)?,
             Self::Crd(args) => crd::run(&args)?,
             Self::Completion { shell } => {
                 let mut script = Vec::new();

@@ -142,7 +142,7 @@ fn load_chart(path: &Path) -> anyhow::Result<Chart> {
 }
 
 /// No cluster and no network.
-struct Offline;
+pub(super) struct Offline;
 
 impl Host for Offline {
     fn lookup(

@@ -1,0 +1,114 @@
+//! `--inspect`: learning a draft's objects by fetching its chart and rendering it, with no cluster and no credentials.
+
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use hrr_crd::{CrdPolicy, HelmRenderedRelease, Source};
+use hrr_objects::ObjectId;
+use hrr_render::{Budget, Capabilities, KubeVersion, Request, Values};
+use hrr_source::{Credentials, Fetched, Location, Sources};
+use serde_json::Value;
+
+use super::draft::Draft;
+use crate::commands::template::Offline;
+
+/// Fills in the draft's objects. A failure is only noted: the resource is right without them.
+pub async fn inspect(draft: &mut Draft, sources: &Sources) {
+    let mut resource = HelmRenderedRelease::new(&draft.name, draft.spec.clone());
+    resource.metadata.namespace =
+        Some(draft.namespace.clone()).filter(|namespace| !namespace.is_empty());
+    match objects(&resource, sources).await {
+        Ok(objects) => {
+            draft.objects = objects;
+            if !resource.values_from().is_empty() {
+                draft.note("the chart was inspected without the values in valuesFrom, which may add objects");
+            }
+        }
+        Err(error) => draft.note(format!("the chart could not be inspected: {error:#}")),
+    }
+}
+
+async fn objects(resource: &HelmRenderedRelease, sources: &Sources) -> Result<Vec<Value>> {
+    let request = hrr_source::Request {
+        location: location(&resource.spec.source),
+        credentials: Credentials::default(),
+        value_files: resource.value_files().to_vec(),
+        max_age: Duration::from_secs(600),
+        tenant: String::new(),
+    };
+    let fetched = sources.fetch(&request).await?;
+    thread::scope(|scope| {
+        let worker = thread::Builder::new()
+            .stack_size(hrr_render::STACK_BYTES)
+            .spawn_scoped(scope, || render(resource, &fetched));
+        worker
+            .context("cannot start a thread")?
+            .join()
+            .map_err(|_| anyhow!("the render stopped unexpectedly"))?
+    })
+}
+
+fn location(source: &Source) -> Location {
+    match source.clone() {
+        Source { oci: Some(oci), .. } => Location::Oci {
+            plain_http: oci.plain_http(),
+            url: oci.url,
+            version: oci.version,
+            digest: oci.digest,
+        },
+        Source { git: Some(git), .. } => {
+            Location::Git { url: git.url, revision: git.revision, path: git.path }
+        }
+        Source { repository, .. } => {
+            let repository = repository.unwrap_or_default();
+            Location::Repository {
+                url: repository.url,
+                chart: repository.chart,
+                version: repository.version,
+            }
+        }
+    }
+}
+
+fn render(resource: &HelmRenderedRelease, fetched: &Fetched) -> Result<Vec<Value>> {
+    let spec = &resource.spec;
+    let mut values = Values::default();
+    for text in fetched
+        .value_files
+        .iter()
+        .map(Vec::as_slice)
+        .chain(spec.values.as_deref().map(str::as_bytes))
+    {
+        values.merge_yaml(text)?;
+    }
+    values.merge_json(spec.values_object.as_ref().unwrap_or(&Value::Null))?;
+    let kube_version =
+        spec.kube_version.as_deref().map(KubeVersion::parse).transpose()?.unwrap_or_default();
+    let request = Request {
+        name: resource.release_name(),
+        namespace: Some(resource.target_namespace())
+            .filter(|namespace| !namespace.is_empty())
+            .unwrap_or("default"),
+        revision: 1,
+        is_upgrade: false,
+        values: &values,
+        capabilities: &Capabilities::offline(kube_version)
+            .with_extra(resource.api_versions().iter().cloned()),
+        serve_own_crds: true,
+        skip_schema_validation: true,
+        budget: Budget::default(),
+        replay: None,
+    };
+    let rendered = hrr_render::render(&fetched.chart, &request, &Offline)?;
+    let hooks =
+        rendered.hooks.iter().filter(|hook| hook.events.iter().any(|event| event != "test"));
+    let mut objects = Vec::new();
+    for document in
+        rendered.crds.iter().chain(&rendered.manifests).chain(hooks.map(|hook| &hook.document))
+    {
+        objects.extend(super::objects(&document.text)?);
+    }
+    objects.retain(|object| resource.crds() != CrdPolicy::Skip || !ObjectId::of(object).is_crd());
+    Ok(objects)
+}
