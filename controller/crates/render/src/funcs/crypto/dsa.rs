@@ -3,6 +3,7 @@
 use gotemplate::Result;
 use num_bigint::BigUint;
 
+use super::key::sequence;
 use crate::funcs::random::fill;
 
 /// Random candidates need few Miller-Rabin rounds; these leave an error below 2^-100.
@@ -28,7 +29,7 @@ pub fn generate() -> Result<Vec<u8>> {
     let g = powers.find(|power| power.bits() > 1).ok_or("no generator was found")?;
     let x = random_below(&(&q - 1_u8))? + 1_u8;
     let y = g.modpow(&x, &p);
-    Ok(yasna::construct_der_seq(|fields| {
+    Ok(sequence(|fields| {
         fields.next().write_u8(0);
         for number in [p, q, g, y, x] {
             fields.next().write_bigint_bytes(&number.to_bytes_be(), true);

@@ -7,7 +7,7 @@ use aws_lc_rs::signature::{
     self, EcdsaKeyPair, EcdsaSigningAlgorithm, Ed25519KeyPair, KeyPair, RsaKeyPair,
 };
 use yasna::models::ObjectIdentifier;
-use yasna::{DERWriter, Tag};
+use yasna::{DERWriter, DERWriterSeq, Tag};
 
 /// Why a key or certificate could not be read or made. No message holds key material.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -116,7 +116,7 @@ impl Key {
             }
             Self::Ecdsa(key, curve) => {
                 let secret = aws_lc_rs::encoding::AsBigEndian::as_be_bytes(&key.private_key())?;
-                let der = yasna::construct_der_seq(|fields| {
+                let der = sequence(|fields| {
                     fields.next().write_u8(1);
                     fields.next().write_bytes(secret.as_ref());
                     fields.next().write_tagged(Tag::context(0), |field| write_id(field, curve.id));
@@ -198,6 +198,10 @@ pub fn to_pem(label: &str, der: Vec<u8>) -> String {
         &pem::Pem::new(label, der),
         pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF),
     )
+}
+
+pub fn sequence(write: impl FnOnce(&mut DERWriterSeq)) -> Vec<u8> {
+    yasna::construct_der(|writer| writer.write_sequence(write))
 }
 
 pub fn write_id(writer: DERWriter, id: &[u64]) {

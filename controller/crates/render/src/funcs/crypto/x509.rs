@@ -12,7 +12,7 @@ use yasna::models::TaggedDerValue;
 use yasna::tags::{TAG_GENERALIZEDTIME, TAG_PRINTABLESTRING, TAG_UTCTIME, TAG_UTF8STRING};
 use yasna::{DERWriter, DERWriterSeq, Tag};
 
-use super::key::{Error, Key, to_pem, write_bits, write_id};
+use super::key::{Error, Key, sequence, to_pem, write_bits, write_id};
 
 const COMMON_NAME: &[u64] = &[2, 5, 4, 3];
 const SUBJECT_KEY_ID: &[u64] = &[2, 5, 29, 14];
@@ -84,7 +84,7 @@ pub fn issue(
     let lifetime = jiff::SignedDuration::from_nanos(subject.days.wrapping_mul(86_400_000_000_000));
     let end = start.checked_add(lifetime).map_err(|_| Error::Failed)?;
 
-    let content = yasna::construct_der_seq(|fields| {
+    let content = sequence(|fields| {
         fields.next().write_tagged(Tag::context(0), |version| version.write_u8(2));
         fields.next().write_bigint_bytes(
             &serial[serial.iter().take_while(|&&byte| byte == 0).count()..],
@@ -102,7 +102,7 @@ pub fn issue(
         });
     });
     let signature = signer.sign(&content)?;
-    let der = yasna::construct_der_seq(|fields| {
+    let der = sequence(|fields| {
         fields.next().write_der(&content);
         signer.write_signature_algorithm(fields.next());
         write_bits(fields.next(), &signature);
@@ -128,7 +128,7 @@ fn distinguished_name(common_name: &str) -> Vec<u8> {
         .bytes()
         .all(|byte| byte.is_ascii_alphanumeric() || b" '()+,-./:=?".contains(&byte));
     let tag = if printable { TAG_PRINTABLESTRING } else { TAG_UTF8STRING };
-    yasna::construct_der_seq(|parts| {
+    sequence(|parts| {
         if !common_name.is_empty() {
             parts.next().write_set(|part| {
                 part.next().write_sequence(|pair| {
@@ -162,11 +162,11 @@ fn write_extensions(
         true,
         yasna::construct_der(|value| value.write_bitvec_bytes(&[usage], bits)),
     );
-    let purposes = yasna::construct_der_seq(|ids| {
+    let purposes = sequence(|ids| {
         [SERVER_AUTH, CLIENT_AUTH].into_iter().for_each(|id| write_id(ids.next(), id))
     });
     extension(EXTENDED_KEY_USAGE, false, purposes);
-    let constraints = yasna::construct_der_seq(|fields| {
+    let constraints = sequence(|fields| {
         if subject.is_authority {
             fields.next().write_bool(true);
         }
@@ -184,11 +184,11 @@ fn write_extensions(
         extension(
             AUTHORITY_KEY_ID,
             false,
-            yasna::construct_der_seq(|fields| write_text(fields.next(), Tag::context(0), id)),
+            sequence(|fields| write_text(fields.next(), Tag::context(0), id)),
         );
     }
     if !subject.dns_names.is_empty() || !subject.addresses.is_empty() {
-        let names = yasna::construct_der_seq(|names| {
+        let names = sequence(|names| {
             for name in &subject.dns_names {
                 write_text(names.next(), Tag::context(2), name);
             }
