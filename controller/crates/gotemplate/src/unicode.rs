@@ -25,22 +25,64 @@ pub fn runes(mut bytes: &[u8]) -> impl Iterator<Item = (char, usize)> + Clone {
     })
 }
 
-/// `unicode.IsPrint`.
-pub fn is_print(rune: char) -> bool {
-    static PRINT: LazyLock<Ranges> = LazyLock::new(|| Ranges::of(r"\pL\pM\pN\pP\pS"));
-    if rune.is_ascii() { !rune.is_ascii_control() } else { PRINT.contains(rune) }
+/// Defines a test that answers for ASCII at once, and builds its table for the first other character.
+macro_rules! character_test {
+    ($go_name:literal, $name:ident, $categories:literal, $ascii:expr) => {
+        #[doc = concat!("`unicode.", $go_name, "`.")]
+        pub fn $name(rune: char) -> bool {
+            static RANGES: LazyLock<Ranges> = LazyLock::new(|| Ranges::of($categories));
+            if rune.is_ascii() { $ascii(&rune) } else { RANGES.contains(rune) }
+        }
+    };
 }
 
-/// `unicode.IsLetter`.
-pub fn is_letter(rune: char) -> bool {
-    static LETTERS: LazyLock<Ranges> = LazyLock::new(|| Ranges::of(r"\pL"));
-    if rune.is_ascii() { rune.is_ascii_alphabetic() } else { LETTERS.contains(rune) }
+character_test!("IsPrint", is_print, r"\pL\pM\pN\pP\pS", |c: &char| !c.is_ascii_control());
+character_test!("IsLetter", is_letter, r"\pL", char::is_ascii_alphabetic);
+character_test!("IsUpper", is_upper, r"\p{Lu}", char::is_ascii_uppercase);
+character_test!("IsLower", is_lower, r"\p{Ll}", char::is_ascii_lowercase);
+character_test!("IsTitle", is_title, r"\p{Lt}", |_| false);
+character_test!("IsDigit", is_digit, r"\p{Nd}", char::is_ascii_digit);
+character_test!("IsNumber", is_number, r"\pN", char::is_ascii_digit);
+character_test!("IsPunct", is_punctuation, r"\pP", |c: &char| {
+    c.is_ascii_punctuation() && !"$+<=>^`|~".contains(*c)
+});
+
+/// Go maps one character to one, and only among the characters that it knows.
+fn single(c: char, mut mapped: impl Iterator<Item = char>) -> char {
+    static KNOWN: LazyLock<Ranges> = LazyLock::new(|| Ranges::of(r"\p{Any}"));
+    let known = |c: char| c.is_ascii() || KNOWN.contains(c);
+    match (mapped.next(), mapped.next()) {
+        (Some(only), None) if only != c && known(c) && known(only) => only,
+        _ => c,
+    }
 }
 
-/// `unicode.IsDigit`.
-pub fn is_digit(rune: char) -> bool {
-    static DIGITS: LazyLock<Ranges> = LazyLock::new(|| Ranges::of(r"\p{Nd}"));
-    if rune.is_ascii() { rune.is_ascii_digit() } else { DIGITS.contains(rune) }
+/// `unicode.ToUpper`. `ß` and others whose capital form is several characters stay as they are.
+pub fn to_upper(c: char) -> char {
+    let after = |distance| char::from_u32(u32::from(c) + distance).unwrap_or(c);
+    match c {
+        // Greek vowels with a subscript iota have a one-character capital as well.
+        'ᾀ'..='ᾇ' | 'ᾐ'..='ᾗ' | 'ᾠ'..='ᾧ' => after(8),
+        'ᾳ' | 'ῃ' | 'ῳ' => after(9),
+        _ => single(c, c.to_uppercase()),
+    }
+}
+
+/// `unicode.ToLower`.
+pub fn to_lower(c: char) -> char {
+    if c == 'İ' { 'i' } else { single(c, c.to_lowercase()) }
+}
+
+/// `unicode.ToTitle`: the capital at the start of a word, which differs for digraphs and Georgian.
+pub fn to_title(c: char) -> char {
+    match c {
+        'Ǆ'..='ǆ' => 'ǅ',
+        'Ǉ'..='ǉ' => 'ǈ',
+        'Ǌ'..='ǌ' => 'ǋ',
+        'Ǳ'..='ǳ' => 'ǲ',
+        'ა'..='ჿ' => c,
+        _ => to_upper(c),
+    }
 }
 
 struct Ranges(Vec<ClassUnicodeRange>);

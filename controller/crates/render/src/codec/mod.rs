@@ -128,12 +128,12 @@ fn shaped_or_error(
 }
 
 /// Counts a string that is about to be escaped onto `out`, where a byte may become six.
-pub(crate) fn charge_text(out: &str, text: &[u8], meter: &Meter) -> Result<()> {
+pub(crate) fn charge_text(out: &impl AsRef<[u8]>, text: &[u8], meter: &Meter) -> Result<()> {
     meter.work(text.len() / 16)?;
     let escapes = if text.len() < 4096 {
         0
     } else {
         text.iter().filter(|b| !b.is_ascii_alphanumeric()).count()
     };
-    meter.reserve(out.len() + text.len() + 5 * escapes)
+    meter.reserve(out.as_ref().len() + text.len() + 5 * escapes)
 }

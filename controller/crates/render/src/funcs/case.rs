@@ -1,12 +1,11 @@
 //! Letter case, and names such as `snake_case` and `CamelCase`.
 
 use gotemplate::Param::String as Text;
+use gotemplate::unicode::{self, is_lower, is_title, is_upper, to_lower, to_title, to_upper};
 use gotemplate::{Args, Call, Function, Meter, Result, Value};
 
+use super::characters::{characters, chars};
 use super::convert::Buffer;
-use super::unicode::{
-    self, characters, chars, is_lower, is_title, is_upper, to_lower, to_title, to_upper,
-};
 
 pub static FUNCTIONS: &[Function] = &[
     Function::new("upper", &[Text], |call, args| match args.str(0) {

@@ -6,6 +6,7 @@
 //! two are the same. Oddities of Sprig are kept on purpose, and the differential test pins them.
 
 mod case;
+mod characters;
 mod codecs;
 mod convert;
 mod crypto;
@@ -24,7 +25,6 @@ mod strings;
 #[cfg(test)]
 mod tests;
 mod time;
-mod unicode;
 pub(crate) mod url;
 mod versions;
 

@@ -4,10 +4,10 @@ use base64::Engine;
 use gotemplate::Param::{Int, String as Text};
 use gotemplate::{Args, Call, Error, Function, Result, Value};
 
+use super::characters::chars;
 use super::encoding::BASE64;
 use super::memo::{damaged, remember};
 use super::strings::count;
-use super::unicode::chars;
 
 pub static FUNCTIONS: &[Function] =
     &[

@@ -8,8 +8,8 @@ use gotemplate::{
 };
 use memchr::memmem;
 
+use super::characters::{characters, chars, last_character};
 use super::convert::{Buffer, to_str, to_strings};
-use super::unicode::{characters, chars, last_character};
 
 pub static FUNCTIONS: &[Function] = &[
     Function::new("nindent", &[Int, Text], |call, args| indent(call.meter, b"\n", args)),

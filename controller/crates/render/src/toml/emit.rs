@@ -1,21 +1,21 @@
 //! Writing TOML.
 
-use std::fmt::Write as _;
+use std::io::Write as _;
 
 use gotemplate::{Meter, Result, Str, Value};
 
 use crate::codec::{Shape, charge_text};
 use crate::json;
 
-pub(crate) fn emit(value: &Value, meter: &Meter) -> Result<String> {
-    let mut writer = Writer { out: String::new(), meter };
+pub(crate) fn emit(value: &Value, meter: &Meter) -> Result<Vec<u8>> {
+    let mut writer = Writer { out: Vec::new(), meter };
     match (class(value)?, Shape::of(value)?) {
         (Class::Absent, _) if value.is_nil() => return Err("toml: cannot encode nil".into()),
         (Class::Absent, _) => {}
         (Class::Tables, _) => {
             return Err("toml: top-level values must be Go maps or structs".into());
         }
-        (_, Shape::Map(entries) | Shape::Struct(entries)) => writer.table(&entries, "", 0)?,
+        (_, Shape::Map(entries) | Shape::Struct(entries)) => writer.table(&entries, b"", 0)?,
         _ => writer.inline(value, 0)?,
     }
     Ok(writer.out)
@@ -65,24 +65,25 @@ fn arranged(entries: &[(Str, Value)]) -> Result<Vec<(&Str, &Value, Class)>> {
 }
 
 struct Writer<'a> {
-    out: String,
+    /// Bytes, because Go passes on text that is not UTF-8.
+    out: Vec<u8>,
     meter: &'a Meter,
 }
 
 impl Writer<'_> {
     /// The body of the table whose dotted name, with a final dot, is `prefix`.
-    fn table(&mut self, entries: &[(Str, Value)], prefix: &str, depth: usize) -> Result<()> {
+    fn table(&mut self, entries: &[(Str, Value)], prefix: &[u8], depth: usize) -> Result<()> {
         self.meter.visit(depth)?;
         self.meter.work(entries.len())?;
         for (key, value, class) in arranged(entries)? {
             charge_text(&self.out, key, self.meter)?;
-            let (indent, key) = ("  ".repeat(depth), key_text(key));
+            let (indent, key) = (b"  ".repeat(depth), key_text(key));
             let (tables, open, close) = match (class, value) {
                 (Class::Absent, _) => continue,
                 (Class::Inline, _) => {
-                    _ = write!(self.out, "{indent}{key} = ");
+                    self.out.extend([&indent, &key, &b" = "[..]].concat());
                     self.inline(value, depth + 1)?;
-                    self.out.push('\n');
+                    self.out.push(b'\n');
                     continue;
                 }
                 (_, Value::List(tables)) => (tables.items(), "[[", "]]"),
@@ -91,11 +92,13 @@ impl Writer<'_> {
             for table in tables {
                 self.meter.reserve(self.out.len() + prefix.len())?;
                 if !self.out.is_empty() && (depth == 0 || class == Class::Tables) {
-                    self.out.push('\n');
+                    self.out.push(b'\n');
                 }
-                _ = writeln!(self.out, "{indent}{open}{prefix}{key}{close}");
+                self.out.extend(
+                    [&indent, open.as_bytes(), prefix, &key, close.as_bytes(), b"\n"].concat(),
+                );
                 if let Shape::Map(entries) | Shape::Struct(entries) = Shape::of(table)? {
-                    self.table(&entries, &format!("{prefix}{key}."), depth + 1)?;
+                    self.table(&entries, &[prefix, &key, b"."].concat(), depth + 1)?;
                 }
             }
         }
@@ -110,32 +113,34 @@ impl Writer<'_> {
             Shape::Null => {}
             Shape::Bool(flag) => _ = write!(self.out, "{flag}"),
             Shape::Int(int) => _ = write!(self.out, "{int}"),
-            Shape::Float(float) => self.out.push_str(&float_text(float)),
-            Shape::Time(time) => self.out.push_str(&time.to_text()),
+            Shape::Float(float) => self.out.extend(float_text(float).bytes()),
+            Shape::Time(time) => self.out.extend(time.iter()),
             Shape::Text(text) => {
                 charge_text(&self.out, &text, self.meter)?;
                 quote(&mut self.out, &text);
             }
             Shape::List(items) => {
-                self.out.push('[');
+                self.out.push(b'[');
                 for (index, item) in items.iter().enumerate() {
-                    self.out.extend((index > 0).then_some(", "));
+                    self.out.extend((index > 0).then_some(b", ").into_iter().flatten());
                     self.inline(item, depth + 1)?;
                 }
-                self.out.push(']');
+                self.out.push(b']');
             }
             Shape::Map(entries) | Shape::Struct(entries) => {
-                self.out.push('{');
+                self.out.push(b'{');
                 for (index, (key, item, class)) in arranged(&entries)?.into_iter().enumerate() {
                     if class != Class::Absent {
                         charge_text(&self.out, key, self.meter)?;
-                        _ = write!(self.out, "{} = ", key_text(key));
+                        self.out.extend(key_text(key).iter().chain(b" = "));
                         self.inline(item, depth + 1)?;
                         // Go leaves a stray comma when only null entries follow.
-                        self.out.extend((index + 1 < entries.len()).then_some(", "));
+                        self.out.extend(
+                            (index + 1 < entries.len()).then_some(b", ").into_iter().flatten(),
+                        );
                     }
                 }
-                self.out.push('}');
+                self.out.push(b'}');
             }
         }
         Ok(())
@@ -150,24 +155,24 @@ fn float_text(float: f64) -> String {
     if text.contains(['.', 'e']) { text } else { text + ".0" }
 }
 
-fn key_text(key: &Str) -> String {
-    let mut text = String::new();
+fn key_text(key: &Str) -> Vec<u8> {
+    let mut text = Vec::new();
     if !key.is_empty() && key.iter().copied().all(super::is_bare_key_byte) {
-        text.push_str(&key.to_text());
+        text.extend(key.iter());
     } else {
         quote(&mut text, key);
     }
     text
 }
 
-fn quote(out: &mut String, text: &[u8]) {
-    out.push('"');
-    for c in json::lossy(text).chars() {
-        match "\"\\\x08\t\n\x0c\r".find(c) {
-            Some(index) => out.extend(['\\', char::from(b"\"\\btnfr"[index])]),
-            None if c.is_ascii_control() => _ = write!(out, "\\u{:04x}", u32::from(c)),
-            None => out.push(c),
+fn quote(out: &mut Vec<u8>, text: &[u8]) {
+    out.push(b'"');
+    for &byte in text {
+        match memchr::memchr(byte, b"\"\\\x08\t\n\x0c\r") {
+            Some(index) => out.extend([b'\\', b"\"\\btnfr"[index]]),
+            None if byte.is_ascii_control() => _ = write!(out, "\\u{byte:04x}"),
+            None => out.push(byte),
         }
     }
-    out.push('"');
+    out.push(b'"');
 }

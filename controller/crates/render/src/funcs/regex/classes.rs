@@ -1,8 +1,6 @@
 //! The named character classes of Go's regular expressions.
 
-use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir};
-
-use crate::funcs::unicode::property;
+use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir, HirKind};
 
 /// The tree node that matches one character of `class`.
 pub fn node(class: ClassUnicode) -> Hir {
@@ -59,5 +57,16 @@ pub fn unicode(name: &str) -> Option<ClassUnicode> {
         "cs" | "surrogate" => Some(ClassUnicode::empty()),
         _ if name.starts_with("is") || !name.bytes().all(|byte| byte.is_ascii_lowercase()) => None,
         _ => property("gc", &name).or_else(|| property("sc", &name)),
+    }
+}
+
+/// The characters whose Unicode property `name` has `value`.
+fn property(name: &str, value: &str) -> Option<ClassUnicode> {
+    match regex_syntax::parse(&format!(r"\p{{{name}={value}}}")).ok()?.into_kind() {
+        HirKind::Class(Class::Unicode(class)) => Some(class),
+        HirKind::Literal(only) => Some(ClassUnicode::new(
+            str::from_utf8(&only.0).ok()?.chars().map(|c| ClassUnicodeRange::new(c, c)),
+        )),
+        _ => None,
     }
 }

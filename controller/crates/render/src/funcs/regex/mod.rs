@@ -7,14 +7,15 @@ pub(crate) mod syntax;
 use std::rc::Rc;
 
 use gotemplate::Param::{Int, String as Text};
+use gotemplate::unicode::{is_digit, is_letter};
 use gotemplate::{Args, Call, Error, Function, List, ListType, Result, Str, Value};
 pub use pattern::Cache;
 use pattern::Pattern;
 
 use super::State;
+use super::characters::characters;
 use super::convert::Buffer;
 use super::strings::limit;
-use super::unicode::{characters, is_digit, is_letter};
 
 pub static FUNCTIONS: &[Function] = &[
     Function::new("regexMatch", &[Text, Text], |call, args| match try_compile(call, args)? {

@@ -145,6 +145,10 @@ impl Object for Instant {
     }
 
     fn marshal(&self) -> Option<Value> {
+        // Go refuses to encode what RFC 3339 cannot spell, as it refuses NaN.
+        if !(0..=9999).contains(&self.civil().0) || self.zone.offset.abs() >= 24 * 3600 {
+            return Some(f64::NAN.into());
+        }
         Some(layout::format(self, b"2006-01-02T15:04:05.999999999Z07:00").into())
     }
 }
