@@ -2,6 +2,7 @@
 
 mod compare;
 mod discover;
+mod generated;
 mod harness;
 mod shared;
 mod unstable;
