@@ -2,6 +2,8 @@
 //!
 //! `HRR_TEST_SEEDS=100..200` chooses other seeds than the usual few.
 
+#![cfg(test)]
+
 mod engines;
 mod grammar;
 mod keys;
