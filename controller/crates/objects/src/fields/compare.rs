@@ -66,6 +66,10 @@ impl<'a> Walk<'a> {
         // What others add to a value that is replaced whole cannot be told from defaults, but it makes the value theirs.
         let replaced = owners.include_other() && !owners.include_inherited();
         match (desired, live) {
+            // Charts give one to cluster-scoped objects too, and the server clears it.
+            _ if matches!(self.path[..], [Step::Field("metadata"), Step::Field("namespace")]) => {
+                true
+            }
             (Value::Null, _) => !replaced,
             (Value::Array(wanted), Value::Null) => wanted.is_empty(),
             // The server drops most zero values, yet records that we set them. Whoever removes a field ends that record.
@@ -83,6 +87,9 @@ impl<'a> Walk<'a> {
                 a.as_f64() == b.as_f64()
             }
             _ => match self.path[..] {
+                [.., Step::Field(field)] if desired == "" && field.ends_with("Policy") => {
+                    owners.include_us()
+                }
                 [.., Step::Field("protocol")] if desired == "" => live == "TCP",
                 [.., Step::Field("clusterIP" | "nodePort" | "healthCheckNodePort")] => {
                     is_zero(desired)

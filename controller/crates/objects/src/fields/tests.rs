@@ -29,7 +29,12 @@ const A_NAME: &str = r#"f:spec f:env k:{"name":"A"} f:name"#;
 
 #[test]
 fn defaults_and_additions_are_not_drift() {
-    let cases: [(Value, Value, &[&str]); 8] = [
+    let cases: [(Value, Value, &[&str]); 9] = [
+        (
+            json!({"podManagementPolicy": ""}),
+            json!({"podManagementPolicy": "OrderedReady"}),
+            &["f:spec f:podManagementPolicy"],
+        ),
         (json!({"a": {"b": 1}}), json!({"a": {"b": 1, "c": 2}, "d": 3}), &[]),
         (
             json!({"paused": false, "a": {"b": ""}, "l": []}),
@@ -67,7 +72,13 @@ fn defaults_and_additions_are_not_drift() {
 
 #[test]
 fn real_drift_is_found() {
-    let cases: [(Value, Value, &[&str], &str); 9] = [
+    let cases: [(Value, Value, &[&str], &str); 10] = [
+        (
+            json!({"dnsPolicy": ""}),
+            json!({"dnsPolicy": "None"}),
+            &["f:spec f:dnsPolicy"],
+            "/spec/dnsPolicy",
+        ),
         (json!({"a/b": 1}), json!({"a/b": 2}), &[], "/spec/a~1b"),
         (json!({"automount": false}), json!({}), &[], "/spec/automount"),
         (json!({"emptyDir": {}}), json!({}), &[], "/spec/emptyDir"),
