@@ -158,7 +158,7 @@ fn convert(documents: &[Value], namespace: &str) -> Vec<Result<Draft>> {
         };
         match drafts {
             Ok(drafts) => outcomes.extend(drafts.into_iter().map(Ok)),
-            Err(error) => outcomes.push(Err(error.context(id))),
+            Err(error) => outcomes.push(Err(error.context(id.to_string().trim_end().to_owned()))),
         }
     }
     outcomes
