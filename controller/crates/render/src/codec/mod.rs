@@ -85,7 +85,7 @@ const YAML_MISMATCH: &str = "error unmarshaling JSON: while decoding JSON: ";
 
 fn parse_yaml(text: &[u8], meter: &Meter) -> Result<Value> {
     let fault = |error: yaml::Error| {
-        Error::new(format_args!("error converting YAML to JSON: yaml: {error}"))
+        Error::new(format_args!("error converting YAML to JSON: {}", error.as_in_go(text)))
     };
     meter.work(text.len() / 8)?;
     let document = yaml::Document::parse(text).map_err(fault)?;

@@ -44,8 +44,13 @@ enum Kind<'a> {
 /// The extent of a node with its aliases expanded.
 #[derive(Clone, Copy, Default)]
 struct Size {
+    nodes: usize,
     bytes: usize,
     depth: usize,
+}
+
+impl Size {
+    const NODE: Size = Size { nodes: 1, bytes: NODE_BYTES, depth: 0 };
 }
 
 impl Document<'_> {
@@ -180,14 +185,14 @@ fn end_of(items: &[Item<'_>], index: usize) -> usize {
 pub(super) struct Builder<'a> {
     items: Vec<Item<'a>>,
     open: Vec<Open>,
-    /// The expanded bytes so far, and the depth of the last node.
+    /// The expanded nodes and bytes so far.
     size: Size,
     has_non_finite: bool,
 }
 
 struct Open {
     index: usize,
-    bytes_before: usize,
+    before: Size,
     deepest: usize,
     next: Role,
 }
@@ -208,6 +213,10 @@ pub(super) struct Built {
 }
 
 impl<'a> Builder<'a> {
+    pub(super) fn with_capacity(nodes: usize) -> Self {
+        Self { items: Vec::with_capacity(nodes), ..Self::default() }
+    }
+
     pub(super) fn scalar(&mut self, scalar: Scalar<'a>, line: usize) -> Result<Built, Error> {
         let text = match &scalar {
             Scalar::Text(text) => text.len(),
@@ -217,16 +226,21 @@ impl<'a> Builder<'a> {
             }
             _ => 0,
         };
-        self.leaf(Kind::Scalar(scalar), Size { bytes: NODE_BYTES + text, depth: 0 }, line)
+        self.leaf(Kind::Scalar(scalar), Size { bytes: NODE_BYTES + text, ..Size::NODE }, line)
     }
 
     pub(super) fn merge_key(&mut self, line: usize) -> Result<Built, Error> {
-        self.leaf(Kind::Merge, Size { bytes: NODE_BYTES, depth: 0 }, line)
+        self.leaf(Kind::Merge, Size::NODE, line)
     }
 
-    pub(super) fn alias(&mut self, to: Built, line: usize) -> Result<Built, Error> {
+    pub(super) fn alias(&mut self, to: Built, line: usize) -> Result<(), Error> {
         self.check_depth(to.size.depth, line)?;
-        self.leaf(Kind::Alias { target: to.index }, to.size, line).map(|_| to)
+        self.leaf(Kind::Alias { target: to.index }, to.size, line)?;
+        // Helm refuses a sizeable document that is almost all repeats.
+        if self.size.nodes > 1000 && self.size.nodes > 100 * self.items.len() {
+            return Err(Error::new(line, "document contains excessive aliasing"));
+        }
+        Ok(())
     }
 
     pub(super) fn open_list(&mut self, line: usize) -> Result<(), Error> {
@@ -244,17 +258,17 @@ impl<'a> Builder<'a> {
         if let Kind::List { end } | Kind::Map { end } = &mut self.items[open.index].kind {
             *end = length;
         }
-        let size = Size { bytes: self.size.bytes - open.bytes_before, depth: open.deepest + 1 };
+        let size = Size {
+            nodes: self.size.nodes - open.before.nodes,
+            bytes: self.size.bytes - open.before.bytes,
+            depth: open.deepest + 1,
+        };
         self.place(Built { index: open.index, size })
-    }
-
-    pub(super) fn is_complete(&self) -> bool {
-        self.open.is_empty() && !self.items.is_empty()
     }
 
     /// The document, which is null if no node was given.
     pub(super) fn finish(mut self) -> Document<'a> {
-        if !self.is_complete() {
+        if self.items.is_empty() {
             self.items = vec![Item { kind: Kind::Scalar(Scalar::Null), line: 1 }];
         }
         Document { items: self.items, size: self.size, has_non_finite: self.has_non_finite }
@@ -262,22 +276,18 @@ impl<'a> Builder<'a> {
 
     fn open(&mut self, kind: Kind<'a>, next: Role, line: usize) -> Result<(), Error> {
         self.check_depth(1, line)?;
-        self.open.push(Open {
-            index: self.items.len(),
-            bytes_before: self.size.bytes,
-            deepest: 0,
-            next,
-        });
-        self.push(kind, NODE_BYTES, line)
+        self.open.push(Open { index: self.items.len(), before: self.size, deepest: 0, next });
+        self.push(kind, Size::NODE, line)
     }
 
     fn leaf(&mut self, kind: Kind<'a>, size: Size, line: usize) -> Result<Built, Error> {
-        self.push(kind, size.bytes, line)?;
+        self.push(kind, size, line)?;
         self.place(Built { index: self.items.len() - 1, size })
     }
 
-    fn push(&mut self, kind: Kind<'a>, bytes: usize, line: usize) -> Result<(), Error> {
-        self.size.bytes += bytes;
+    fn push(&mut self, kind: Kind<'a>, size: Size, line: usize) -> Result<(), Error> {
+        self.size.nodes += size.nodes;
+        self.size.bytes += size.bytes;
         if self.size.bytes > MAX_BYTES {
             let limit = MAX_BYTES >> 20;
             return Err(Error::new(
@@ -308,16 +318,14 @@ impl<'a> Builder<'a> {
             (Role::Member, _) => Role::Member,
             (Role::Key, Kind::Merge) => Role::Merged,
             (Role::Key, Kind::List { .. } | Kind::Map { .. }) => {
-                return Err(node.error(
-                    "a key cannot be a list or a map; text that starts with { or [ needs quotes",
-                ));
+                return Err(Error::complex_key(self.items[built.index].line));
             }
             (Role::Key, Kind::Scalar(Scalar::Null | Scalar::Uint(_))) => {
                 return Err(node.error("a key that is empty, null or a huge number needs quotes"));
             }
             (Role::Key, _) => Role::Value,
             (Role::Merged, _) if !node.is_mergeable() => {
-                return Err(node.error("<< takes a map or a list of maps"));
+                return Err(node.error("map merge requires map or sequence of maps as the value"));
             }
             (Role::Value | Role::Merged, _) => Role::Key,
         };

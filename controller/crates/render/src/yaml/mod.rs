@@ -30,11 +30,43 @@ pub struct Error {
     pub line: usize,
     /// What is wrong there.
     pub problem: String,
+    in_go: InGo,
+}
+
+/// What Go's message has in place of ours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum InGo {
+    /// The same words after this line number, or after none if it is 0.
+    Line(usize),
+    /// It quotes the name, which may be a password that starts with `*`. So we hold only where it is.
+    UnknownAnchor { before_end: usize, length: usize },
 }
 
 impl Error {
     pub(crate) fn new(line: usize, problem: impl Into<String>) -> Self {
-        Self { line, problem: problem.into() }
+        Self { line, problem: problem.into(), in_go: InGo::Line(0) }
+    }
+
+    fn complex_key(line: usize) -> Self {
+        Self::new(
+            line,
+            "a key cannot be a list or a map; text that starts with { or [ needs quotes",
+        )
+    }
+
+    /// The message that Go's parser gives for `text`, in which this error was found.
+    pub(crate) fn as_in_go(&self, text: &[u8]) -> String {
+        match self.in_go {
+            InGo::Line(0) => format!("yaml: {}", self.problem),
+            InGo::Line(line) => format!("yaml: line {line}: {}", self.problem),
+            InGo::UnknownAnchor { before_end, length } => {
+                let name = text[text.len().saturating_sub(before_end)..].get(..length);
+                format!(
+                    "yaml: unknown anchor '{}' referenced",
+                    name.unwrap_or_default().escape_ascii()
+                )
+            }
+        }
     }
 
     /// The error as seen from a larger text, in which `before` precedes the part that failed.

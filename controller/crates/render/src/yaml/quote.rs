@@ -98,6 +98,12 @@ fn folded(out: &mut String, text: &str, place: Place) {
 }
 
 fn double_quoted(out: &mut String, text: &str, place: Place) {
+    if text.starts_with('\u{feff}') {
+        // A slip in Go's test for a byte order mark has it escape every character of such a text.
+        out.push('"');
+        text.chars().for_each(|c| escape(out, c));
+        return out.push('"');
+    }
     out.push('"');
     let mut column = column(out);
     let mut after_space = true;
@@ -124,7 +130,7 @@ fn double_quoted(out: &mut String, text: &str, place: Place) {
 }
 
 /// The characters that have an escape of one letter.
-pub(super) const ESCAPES: [(char, char); 14] = [
+pub(super) const ESCAPES: [(char, char); 15] = [
     ('\n', 'n'),
     ('"', '"'),
     ('\\', '\\'),
@@ -137,6 +143,7 @@ pub(super) const ESCAPES: [(char, char); 14] = [
     ('\x0c', 'f'),
     ('\x1b', 'e'),
     ('\u{85}', 'N'),
+    ('\u{a0}', '_'),
     ('\u{2028}', 'L'),
     ('\u{2029}', 'P'),
 ];
