@@ -146,13 +146,21 @@ impl Entry {
     }
 }
 
+/// The pause that keeps misses from repeating a load of this cost more than a fifth of the time.
+fn pause_for(cost: Duration) -> Duration {
+    (cost * 4).clamp(MIN_PAUSE, Duration::from_secs(60))
+}
+
 /// How long to leave a source alone after `error`, given the pause after the failure before it.
-fn pause_after(error: &Error, previous: Option<Duration>) -> Duration {
-    let backoff = match previous {
-        Some(previous) if error.kind() != ErrorKind::NotFound => (previous * 2).min(MAX_PAUSE),
-        _ => MIN_PAUSE,
+fn pause_after(error: &Error, cost: Duration, previous: Option<Duration>) -> Duration {
+    let backoff = previous.map_or(MIN_PAUSE, |previous| (previous * 2).min(MAX_PAUSE));
+    let pause = match error.kind() {
+        ErrorKind::NotFound => MIN_PAUSE,
+        // These are found out only after the whole download.
+        ErrorKind::Malformed | ErrorKind::TooLarge => backoff.max(pause_for(cost)),
+        _ => backoff,
     };
-    backoff.max(error.retry_after().unwrap_or_default())
+    pause.max(error.retry_after().unwrap_or_default())
 }
 
 #[derive(Default)]
@@ -302,17 +310,21 @@ impl Cache {
                 value,
                 expires,
                 confirmed: Instant::now(),
-                // Misses may keep a slow listing downloading for a fifth of the time at most.
-                pause: MIN_PAUSE.max(started.elapsed() * 4),
+                pause: pause_for(started.elapsed()),
             });
-            cache.settle(&key, result)
+            cache.settle(&key, result, started)
         });
         let flight =
             task.map(|joined| joined.unwrap_or_else(|_| Err(interrupted()))).boxed().shared();
         entry.flight.insert(flight).clone()
     }
 
-    fn settle(&self, key: &Key, result: Result<Held, Error>) -> Result<Value, Error> {
+    fn settle(
+        &self,
+        key: &Key,
+        result: Result<Held, Error>,
+        started: Instant,
+    ) -> Result<Value, Error> {
         let now = Instant::now();
         let answer = result.as_ref().map(|held| held.value.clone()).map_err(Error::clone);
         let mut state = lock(&self.state);
@@ -325,8 +337,11 @@ impl Cache {
                 replaced = entry.held.replace(held).inspect(|old| state.refund(old));
             }
             Err(error) => {
-                entry.failure =
-                    Some(Failure { pause: pause_after(&error, previous_pause), error, at: now })
+                entry.failure = Some(Failure {
+                    pause: pause_after(&error, now - started, previous_pause),
+                    error,
+                    at: now,
+                })
             }
         }
         state.entries.insert(key.clone(), Entry { flight: None, used: now, ..entry });
@@ -397,14 +412,14 @@ mod tests {
     #[test]
     fn pauses_double_up_to_a_few_seconds_unless_the_server_asks_for_more() {
         let down = ErrorKind::Unavailable.because("down");
-        let pauses = std::iter::successors(Some(pause_after(&down, None)), |last| {
-            Some(pause_after(&down, Some(*last)))
+        let pauses = std::iter::successors(Some(pause_after(&down, HOUR, None)), |last| {
+            Some(pause_after(&down, HOUR, Some(*last)))
         });
         assert_eq!(
             pauses.take(5).map(|pause| pause.as_secs()).collect::<Vec<_>>(),
             [1, 2, 4, 5, 5]
         );
-        assert!(pause_after(&down.pausing_for(Some(HOUR)), None) > HOUR / 2);
+        assert!(pause_after(&down.pausing_for(Some(HOUR)), HOUR, None) > HOUR / 2);
     }
 
     #[test]

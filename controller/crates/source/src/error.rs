@@ -90,10 +90,13 @@ pub(crate) fn excerpt(text: &str) -> String {
     text.chars().filter(|c| !c.is_control()).take(200).collect()
 }
 
+/// How many names a message lists.
+pub(crate) const NAMED: usize = 8;
+
 /// The first few of `names`, and how many more there are.
 pub(crate) fn some_of<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let mut names = names.into_iter();
-    let first = names.by_ref().take(8).map(excerpt).collect::<Vec<_>>().join(", ");
+    let first = names.by_ref().take(NAMED).map(excerpt).collect::<Vec<_>>().join(", ");
     match names.count() {
         _ if first.is_empty() => "none".to_owned(),
         0 => first,

@@ -28,7 +28,7 @@ impl Limit {
 
 pub(crate) const INDEX: Limit = Limit { what: "the index", mebibytes: 256 };
 pub(crate) const INDEX_KEPT: Limit =
-    Limit { what: "the index's list of versions and links", mebibytes: 56 };
+    Limit { what: "the index's list of versions and links", mebibytes: 48 };
 pub(crate) const YAML_NODE: Limit =
     Limit { what: "one entry, or all that YAML anchors name,", mebibytes: 16 };
 pub(crate) const ARCHIVE: Limit = Limit { what: "the chart archive", mebibytes: 32 };
@@ -39,14 +39,18 @@ pub(crate) const SCHEMA: Limit = Limit { what: "the schema", mebibytes: 8 };
 pub(crate) const REFS: Limit = Limit { what: "the list of refs", mebibytes: 16 };
 pub(crate) const PACK: Limit = Limit { what: "the commit's download", mebibytes: 256 };
 pub(crate) const GIT_OBJECT: Limit = Limit { what: "a file in the commit", mebibytes: 100 };
-// These two are Helm's.
-pub(crate) const CHART: Limit = Limit { what: "the chart", mebibytes: 100 };
-pub(crate) const FILE: Limit = Limit { what: "the file", mebibytes: 5 };
+pub(crate) const GIT_CHAIN: Limit = Limit { what: "a chain of deltas, unpacked,", mebibytes: 200 };
+// The chart loader's own limits, applied to Git before the files are all in memory.
+pub(crate) const CHART: Limit =
+    Limit { what: "the chart", mebibytes: hrr_render::MAX_CHART_BYTES as u64 >> 20 };
+pub(crate) const FILE: Limit =
+    Limit { what: "the file", mebibytes: hrr_render::MAX_FILE_BYTES as u64 >> 20 };
 
 pub(crate) const REDIRECTS: usize = 10;
 pub(crate) const TAG_PAGES: usize = 1000;
 pub(crate) const DEPENDENCIES: usize = 256;
-pub(crate) const TREE_ENTRIES: usize = 50_000;
+pub(crate) const GIT_OBJECTS: u32 = 500_000;
+pub(crate) const TREE_ENTRIES: usize = hrr_render::MAX_FILES;
 pub(crate) const TREE_DEPTH: usize = 64;
 pub(crate) const SYMLINKS: usize = 40;
 

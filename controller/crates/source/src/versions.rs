@@ -1,88 +1,102 @@
 //! Picks from a list of versions the one that Helm would.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use hrr_render::semver::{Range, Version};
 
-use crate::error::{excerpt, some_of};
+use crate::context::Context;
+use crate::error::{NAMED, excerpt, some_of};
 use crate::gate::lock;
 use crate::{Error, ErrorKind};
 
-/// The most answers that one listing remembers.
-const REMEMBERED: usize = 64;
+/// The most answers that one list remembers.
+const REMEMBERED: usize = 256;
+/// A list up to this many bytes is searched sooner than a thread is started.
+const SHORT: usize = 2048;
 
-/// The versions in a listing, in the source's order, each with what it leads to.
-pub(crate) struct Versions<T> {
-    items: Box<[(Box<str>, T)]>,
+/// The versions in a listing, in the source's order.
+pub(crate) struct Versions {
+    /// Each is followed by a space, which no version holds.
+    list: Arc<str>,
     /// Every reconcile asks again, and answering means parsing every version.
-    picked: Mutex<HashMap<Box<str>, Result<usize, Error>>>,
-    available: OnceLock<Box<str>>,
+    picked: Mutex<HashMap<Box<str>, Result<Pick, Error>>>,
 }
 
-impl<T> Versions<T> {
-    pub fn new(items: Vec<(Box<str>, T)>) -> Versions<T> {
-        Versions { items: items.into(), picked: Mutex::default(), available: OnceLock::new() }
+#[derive(Clone)]
+pub(crate) struct Pick {
+    pub position: usize,
+    pub version: Arc<str>,
+}
+
+impl Versions {
+    /// `list` holds valid versions, each followed by a space.
+    pub fn new(list: &str) -> Versions {
+        Versions { list: list.into(), picked: Mutex::default() }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &T)> {
-        self.items.iter().map(|(version, item)| (&**version, item))
+    pub fn bytes(&self) -> usize {
+        self.list.len()
     }
 
-    /// The version spelled exactly as `wanted`, or else the newest in that range. Among equals, the first.
-    pub fn pick(&self, wanted: Option<&str>) -> Result<(&str, &T), Error> {
+    /// The version spelled exactly as `wanted`, or else the newest in that range. Among equals, the
+    /// first.
+    pub async fn pick(&self, cx: &Context, wanted: Option<&str>) -> Result<Pick, Error> {
         let wanted = wanted.unwrap_or("*");
-        let known = lock(&self.picked).get(wanted).cloned();
-        let position = known.unwrap_or_else(|| {
-            let position = self.search(wanted);
-            let mut picked = lock(&self.picked);
-            if picked.len() >= REMEMBERED {
-                picked.clear();
-            }
-            picked.insert(wanted.into(), position.clone());
-            position
-        })?;
-        let (version, item) = &self.items[position];
-        Ok((version, item))
-    }
-
-    fn search(&self, wanted: &str) -> Result<usize, Error> {
-        let range = parse_range(wanted)?;
-        if let Some(exact) = self.iter().position(|(version, _)| version == wanted) {
-            return Ok(exact);
+        if let Some(known) = lock(&self.picked).get(wanted) {
+            return known.clone();
         }
-        let matching = self.parsed().filter(|(_, version)| range.matches(version));
-        let newest = matching.reduce(|best, next| if next.1 > best.1 { next } else { best });
-        newest.map(|(position, _)| position).ok_or_else(|| {
-            let available = self.available();
-            ErrorKind::NotFound.because(format!(
-                "no version matches {:?}; available: {available}",
-                excerpt(wanted)
-            ))
-        })
-    }
-
-    /// The newest few, for a message.
-    pub fn available(&self) -> &str {
-        self.available.get_or_init(|| {
-            let mut versions: Vec<_> = self.parsed().map(|(_, version)| version).collect();
-            versions.sort_by(|a, b| b.cmp(a));
-            some_of(versions.iter().map(Version::original)).into()
-        })
-    }
-
-    fn parsed(&self) -> impl Iterator<Item = (usize, Version)> {
-        self.iter()
-            .enumerate()
-            .filter_map(|(position, (version, _))| Some((position, Version::parse(version).ok()?)))
+        let range = parse_range(wanted)?;
+        let pick = if self.list.len() <= SHORT {
+            search(&self.list, wanted, &range)
+        } else {
+            let (list, wanted) = (self.list.clone(), wanted.to_owned());
+            cx.compute(move |_| Ok(search(&list, &wanted, &range))).await?
+        };
+        let mut picked = lock(&self.picked);
+        if picked.len() >= REMEMBERED {
+            picked.clear();
+        }
+        picked.insert(wanted.into(), pick.clone());
+        pick
     }
 }
 
-pub(crate) fn parse_range(text: &str) -> Result<Range, Error> {
-    let invalid = |_| {
-        ErrorKind::Invalid.because(format!("{:?} is neither a version nor a range", excerpt(text)))
-    };
-    Range::parse(text).map_err(invalid)
+fn search(list: &str, wanted: &str, range: &Range) -> Result<Pick, Error> {
+    if let Some(position) = list.split_terminator(' ').position(|version| version == wanted) {
+        return Ok(Pick { position, version: wanted.into() });
+    }
+    let matching = parsed(list).filter(|(_, version)| range.matches(version));
+    let newest = matching.reduce(|best, next| if next.1 > best.1 { next } else { best });
+    let (position, version) = newest.ok_or_else(|| {
+        let (wanted, available) = (excerpt(wanted), newest_of(list));
+        ErrorKind::NotFound
+            .because(format!("no version matches {wanted:?}; available: {available}"))
+    })?;
+    Ok(Pick { position, version: version.original().into() })
+}
+
+/// The newest few of a list, for a message.
+pub(crate) fn newest_of(list: &str) -> String {
+    let (mut newest, mut older) = (Vec::<Version>::new(), 0);
+    for (_, version) in parsed(list) {
+        newest.insert(newest.partition_point(|known| *known >= version), version);
+        if newest.len() > NAMED {
+            newest.pop();
+            older += 1;
+        }
+    }
+    some_of(newest.iter().map(Version::original).chain(std::iter::repeat_n("", older)))
+}
+
+fn parsed(list: &str) -> impl Iterator<Item = (usize, Version)> {
+    let versions = list.split_terminator(' ').enumerate();
+    versions.filter_map(|(position, version)| Some((position, Version::parse(version).ok()?)))
+}
+
+fn parse_range(text: &str) -> Result<Range, Error> {
+    let invalid = || format!("{:?} is neither a version nor a range", excerpt(text));
+    Range::parse(text).map_err(|_| ErrorKind::Invalid.because(invalid()))
 }
 
 /// Whether `version` is one, and in `range`.
@@ -97,4 +111,19 @@ pub(crate) fn is_strict(text: &str) -> bool {
         let numbers = format!("{}.{}.{}", version.major(), version.minor(), version.patch());
         text.split(['-', '+']).next() == Some(&numbers)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_version_lists_the_newest_available() {
+        let list = (1..=10).map(|minor| format!("1.{minor}.0 ")).collect::<String>();
+        assert_eq!(
+            search(&list, "2.x", &parse_range("2.x").unwrap()).err().unwrap().to_string(),
+            "no version matches \"2.x\"; \
+             available: 1.10.0, 1.9.0, 1.8.0, 1.7.0, 1.6.0, 1.5.0, 1.4.0, 1.3.0 and 2 more"
+        );
+    }
 }

@@ -90,7 +90,12 @@ impl<'a> Reader<'a> {
             recent: [' '; 3],
             pending: pending.clone(),
         };
-        let options = granit_parser::options! { emit_comments: false, block_scalar_indent_at_least_one: true };
+        let options = granit_parser::options! {
+            emit_comments: false,
+            block_scalar_indent_at_least_one: true,
+            // JSON sets no limit on the length of a key.
+            simple_key_max_lookahead: 1 << 16,
+        };
         let events = Box::new(Parser::new_from_fallible_iter_with_options(characters, options));
         Reader { events, pending, anchors: HashMap::new(), held: 0, anchored: 0 }
     }

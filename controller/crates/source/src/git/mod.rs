@@ -3,6 +3,7 @@
 //! A commit is downloaded once, without history, and serves every chart and value file in it.
 
 mod dependencies;
+mod pack;
 mod remote;
 mod tree;
 mod wire;
@@ -54,7 +55,8 @@ pub(crate) async fn fetch(
         Some(commit) => Target { object: commit, commit },
         None => Remote::list(cx, url, revision)
             .await?
-            .resolve(revision)
+            .resolve(cx, revision)
+            .await
             .map_err(|error| error.within(shown(url)))?,
     };
     let commit = Commit { url: url.clone(), target };

@@ -1,20 +1,21 @@
 //! A Git server: what its refs mean, and the download of one commit.
 
 use std::collections::BTreeMap;
-use std::io::BufReader;
+use std::io::{BufReader, Seek};
 use std::sync::Arc;
 
 use gix::ObjectId;
+use hrr_render::semver::Version;
 use reqwest::header::{HeaderName, HeaderValue};
 use url::Url;
 
-use super::tree::Pack;
+use super::pack::{self, Pack};
 use super::wire::{self, Dialect, Refs, Target};
 use crate::cache::{Loaded, Weigh};
 use crate::context::Context;
 use crate::error::{excerpt, some_of};
 use crate::net::{Request, Response, shown};
-use crate::versions::Versions;
+use crate::versions::{self, Versions};
 use crate::{Error, ErrorKind, limits};
 
 const BRANCHES: &str = "refs/heads/";
@@ -23,7 +24,10 @@ const TAGS: &str = "refs/tags/";
 pub(super) struct Remote {
     server: Server,
     refs: BTreeMap<String, Target>,
-    tags: Versions<Target>,
+    /// The tags that are versions.
+    versions: Versions,
+    /// Some of the branches and versions, for messages.
+    known: String,
 }
 
 struct Server {
@@ -64,37 +68,53 @@ impl Remote {
 
         let within = |error: Error| error.within(shown(&url));
         let body = response.bytes(limits::REFS).await?;
-        let (dialect, mut refs) =
+        let (dialect, refs) =
             cx.compute(move |_| wire::parse_greeting(&body)).await.map_err(within)?;
         let server = Server { upload_pack, dialect };
+        let mut listed = None;
         if let Dialect::V2 { .. } = server.dialect {
             let request = wire::list_refs_request(&[BRANCHES, TAGS, &other]);
-            let body = server.post(&cx, request).await?.bytes(limits::REFS).await?;
-            refs = cx.compute(move |_| wire::parse_refs(&body)).await.map_err(within)?;
+            listed = Some(server.post(&cx, request).await?.bytes(limits::REFS).await?);
         }
-        refs.retain(|(name, _)| {
-            name.starts_with(BRANCHES) || name.starts_with(TAGS) || *name == other
+        let job = cx.compute(move |_| {
+            let refs = listed.map_or(Ok(refs), |body| wire::parse_refs(&body))?;
+            Ok(Loaded::expiring(Remote::new(server, refs, &other)))
         });
-        Ok(Loaded::expiring(Remote::new(server, refs)))
+        job.await.map_err(within)
     }
 
-    fn new(server: Server, refs: Refs) -> Remote {
-        let tags = refs
-            .iter()
-            .filter_map(|(name, target)| Some((name.strip_prefix(TAGS)?.into(), *target)));
-        Remote { server, tags: Versions::new(tags.collect()), refs: refs.into_iter().collect() }
+    fn new(server: Server, mut refs: Refs, other: &str) -> Remote {
+        refs.retain(|(name, _)| {
+            name.starts_with(BRANCHES) || name.starts_with(TAGS) || name == other
+        });
+        let under = |prefix| refs.iter().filter_map(move |(name, _)| name.strip_prefix(prefix));
+        let list: String = under(TAGS)
+            .filter(|tag| Version::parse(tag).is_ok())
+            .flat_map(|tag| [tag, " "])
+            .collect();
+        let (branches, tags) = (some_of(under(BRANCHES)), versions::newest_of(&list));
+        let known = format!("branches: {branches}; version tags: {tags}");
+        Remote { server, versions: Versions::new(&list), known, refs: refs.into_iter().collect() }
     }
 
     /// The ref called `revision`, or else the newest tag in that range.
-    pub fn resolve(&self, revision: &str) -> Result<Target, Error> {
-        let named = |prefix| self.refs.get(&format!("{prefix}{revision}")).copied();
-        match (named(""), named(BRANCHES), named(TAGS)) {
+    pub async fn resolve(&self, cx: &Context, revision: &str) -> Result<Target, Error> {
+        let named = |prefix: &str, name: &str| self.refs.get(&format!("{prefix}{name}")).copied();
+        match (named("", revision), named(BRANCHES, revision), named(TAGS, revision)) {
             // Preferring either would let whoever may push one kind of ref stand in for the other.
-            (None, Some(branch), Some(tag)) if branch.commit != tag.commit => Err(ErrorKind::Invalid.because(format!(
-                "{revision:?} is both a branch and a tag; write {BRANCHES}{revision} or {TAGS}{revision}"
-            ))),
+            (None, Some(branch), Some(tag)) if branch.commit != tag.commit => {
+                Err(ErrorKind::Invalid.because(format!(
+                    "{revision:?} is both a branch and a tag; \
+                     write {BRANCHES}{revision} or {TAGS}{revision}"
+                )))
+            }
             (Some(target), ..) | (_, Some(target), _) | (.., Some(target)) => Ok(target),
-            (None, None, None) => self.tags.pick(Some(revision)).map(|(_, tag)| *tag).map_err(|_| self.missing(revision)),
+            (None, None, None) => {
+                let newest = self.versions.pick(cx, Some(revision)).await.ok();
+                newest
+                    .and_then(|pick| named(TAGS, &pick.version))
+                    .ok_or_else(|| self.missing(revision))
+            }
         }
     }
 
@@ -102,22 +122,23 @@ impl Remote {
         let abbreviated =
             revision.len() >= 7 && revision.bytes().all(|byte| byte.is_ascii_hexdigit());
         ErrorKind::NotFound.because(format!(
-            "no branch or tag matches {:?}{}; branches: {}; version tags: {}",
+            "no branch or tag matches {:?}{}; {}",
             excerpt(revision),
             if abbreviated { " (a commit needs all 40 digits)" } else { "" },
-            some_of(self.refs.keys().filter_map(|name| name.strip_prefix(BRANCHES))),
-            self.tags.available(),
+            self.known,
         ))
     }
 
     pub async fn download(&self, cx: &Context, object: ObjectId) -> Result<Pack, Error> {
         let response =
             self.server.post(cx, wire::fetch_request(&self.server.dialect, object)).await?;
-        let file = response.spool(limits::PACK).await?.into_file();
+        let mut file = response.spool(limits::PACK).await?.into_file();
         cx.compute(move |overdue| {
-            let mut reader = wire::PackReader::new(BufReader::new(file));
-            let pack = Pack::index(&mut reader, overdue);
-            reader.refusal.map_or(pack, |refusal| Err(ErrorKind::NotFound.because(refusal)))
+            let mut reader = wire::PackReader::new(BufReader::new(&file));
+            let verdict = pack::survey(&mut reader, overdue);
+            reader.refusal.map_or(verdict, |refusal| Err(ErrorKind::NotFound.because(refusal)))?;
+            file.rewind().map_err(Error::temporary_file)?;
+            Pack::index(wire::PackReader::new(BufReader::new(file)), overdue)
         })
         .await
     }

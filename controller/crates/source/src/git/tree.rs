@@ -3,60 +3,18 @@
 //! Nothing is checked out, so no path or symbolic link can lead anywhere but to another object of the commit.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::{BufReader, Read};
 use std::rc::Rc;
 
 use gix::ObjectId;
 use gix::objs::tree::EntryMode;
 use gix::objs::{Data, Kind};
-use gix::odb::pack::{self, Bundle};
+use gix::odb::pack;
 use hrr_render::{File, Ignore};
 
-use crate::cache::Weigh;
+use super::pack::{Pack, damaged};
 use crate::context::Overdue;
-use crate::error::{excerpt, root_cause};
+use crate::error::excerpt;
 use crate::{Error, ErrorKind, limits};
-
-/// An indexed pack. Its files are mapped and already unlinked, so their space is freed with it.
-pub(super) struct Pack(Bundle);
-
-impl Weigh for Pack {
-    /// Bytes on disk.
-    fn weight(&self) -> usize {
-        self.0.pack.data_len() + self.0.index.num_objects() as usize * 32
-    }
-}
-
-impl Pack {
-    /// Indexing names every object by the hash of its content, which is what makes a commit id a pin.
-    pub fn index(input: impl Read, overdue: &Overdue) -> Result<Pack, Error> {
-        let folder = tempfile::tempdir().map_err(Error::temporary_file)?;
-        let options = pack::bundle::write::Options {
-            thread_limit: Some(1),
-            alloc_limit_bytes: Some(limits::GIT_OBJECT.bytes() as usize),
-            ..Default::default()
-        };
-        let written = Bundle::write_to_directory(
-            &mut BufReader::new(input),
-            Some(folder.path()),
-            &mut gix::progress::Discard,
-            overdue.flag(),
-            None::<gix::objs::find::Never>,
-            gix::hash::Kind::Sha1,
-            options,
-        );
-        let bundle = written.map_err(damaged)?.to_bundle();
-        bundle
-            .ok_or_else(|| ErrorKind::Malformed.because("the server sent an empty pack"))?
-            .map(Pack)
-            .map_err(damaged)
-    }
-}
-
-fn damaged(error: impl std::error::Error + 'static) -> Error {
-    ErrorKind::Malformed
-        .because(format!("cannot read the commit: {}", excerpt(&root_cause(&error).to_string())))
-}
 
 #[derive(Clone, Copy)]
 struct Entry {

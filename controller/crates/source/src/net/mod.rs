@@ -121,6 +121,11 @@ impl Request<'_> {
                 return Ok(response);
             };
             url = join(&response.url, location).map_err(|error| error.within(&response.route))?;
+            if url.origin() == self.url.origin() && url.username().is_empty() {
+                // Neither can fail on a URL that has a host.
+                _ = url.set_username(self.url.username());
+                _ = url.set_password(self.url.password());
+            }
             // A body can hold a credential, so it stays with the server that it was meant for.
             if self.body.is_some() && url.origin() != self.url.origin() {
                 return Ok(response);

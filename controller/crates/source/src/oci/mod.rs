@@ -13,7 +13,6 @@ use crate::artifact::Artifact;
 use crate::cache::{Loaded, Weigh};
 use crate::charts::Digest;
 use crate::context::Context;
-use crate::error::excerpt;
 use crate::net::{self, Response, shown};
 use crate::versions::{self, Versions};
 use crate::{Error, ErrorKind, limits};
@@ -42,11 +41,15 @@ impl Weigh for Manifest {
 }
 
 /// The tags that are versions.
-struct Tags(Versions<()>);
+struct Tags {
+    versions: Versions,
+    /// For messages.
+    newest: String,
+}
 
 impl Weigh for Tags {
     fn weight(&self) -> usize {
-        self.0.iter().map(|(version, ())| version.len() + 32).sum()
+        self.versions.bytes()
     }
 }
 
@@ -79,9 +82,9 @@ pub(crate) async fn resolve(cx: &Context, reference: &Reference) -> Result<Artif
         },
         (None, None) => {
             let tags = repository.tags(cx).await?;
-            let (version, ()) =
-                tags.0.pick(wanted).map_err(|error| error.within(shown(repository.url())))?;
-            repository.manifest(cx, version.replace('+', "_")).await?
+            let pick = tags.versions.pick(cx, wanted).await;
+            let pick = pick.map_err(|error| error.within(shown(repository.url())))?;
+            repository.manifest(cx, pick.version.replace('+', "_")).await?
         }
     };
     Ok(Artifact::Layer { repository: repository.clone(), manifest: *manifest })
@@ -96,7 +99,7 @@ impl Repository {
     async fn explain(&self, cx: &Context, missing: Error) -> Error {
         match self.tags(cx).await {
             Ok(tags) => {
-                ErrorKind::NotFound.because(format!("{missing}; available: {}", tags.0.available()))
+                ErrorKind::NotFound.because(format!("{missing}; available: {}", tags.newest))
             }
             Err(_) => missing,
         }
@@ -185,7 +188,7 @@ impl Repository {
     }
 
     async fn list_tags(&self, cx: &Context) -> Result<Tags, Error> {
-        let (mut versions, mut bytes) = (Vec::new(), 0);
+        let (mut list, mut bytes) = (String::new(), 0);
         let mut url = self.endpoint("tags/list");
         for _ in 0..limits::TAG_PAGES {
             let response = self.send(cx, Method::GET, &url, "application/json").await?.success()?;
@@ -195,16 +198,18 @@ impl Repository {
             bytes += body.len() as u64;
             let job =
                 cx.compute(move |_| limits::TAGS.check(bytes).and_then(|()| versions_in(&body)));
-            versions.extend(job.await.map_err(|error| error.within(shown(&url)))?);
-            let Some(next) = next.transpose()? else { return Ok(Tags(Versions::new(versions))) };
+            list += &job.await.map_err(|error| error.within(shown(&url)))?;
+            let Some(next) = next.transpose()? else {
+                let finish = move |_: &_| {
+                    Ok(Tags { versions: Versions::new(&list), newest: versions::newest_of(&list) })
+                };
+                return cx.compute(finish).await;
+            };
             // Only the position is taken from the link, so the registry's token goes nowhere else.
             url.set_query(next.query());
         }
-        let message = format!(
-            "{}: more than {} pages of tags",
-            excerpt(self.url().as_str()),
-            limits::TAG_PAGES
-        );
+        let message =
+            format!("{}: more than {} pages of tags", shown(self.url()), limits::TAG_PAGES);
         Err(ErrorKind::TooLarge.because(message))
     }
 }
@@ -219,7 +224,7 @@ impl Document {
 }
 
 /// The tags that Helm considers for a range: those that are strict versions once `_` is read as `+`.
-fn versions_in(page: &[u8]) -> Result<Vec<(Box<str>, ())>, Error> {
+fn versions_in(page: &[u8]) -> Result<String, Error> {
     #[derive(Deserialize)]
     struct Page {
         tags: Option<Vec<String>>,
@@ -227,10 +232,7 @@ fn versions_in(page: &[u8]) -> Result<Vec<(Box<str>, ())>, Error> {
     let page: Page = serde_json::from_slice(page)
         .map_err(|_| ErrorKind::Malformed.because("not a list of tags"))?;
     let tags = page.tags.into_iter().flatten().map(|tag| tag.replace('_', "+"));
-    Ok(tags
-        .filter(|version| versions::is_strict(version))
-        .map(|version| (version.into(), ()))
-        .collect())
+    Ok(tags.filter(|version| versions::is_strict(version)).map(|version| version + " ").collect())
 }
 
 /// The target of `<...>; rel="next"` in a `Link` header.

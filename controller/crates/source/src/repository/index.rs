@@ -4,12 +4,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::io::Read;
-use std::sync::Arc;
 
 use hrr_render::semver::Version;
 
 use crate::charts::Digest;
-use crate::context::Overdue;
+use crate::context::{Context, Overdue};
 use crate::error::{excerpt, some_of};
 use crate::limits::INDEX_KEPT;
 use crate::versions::Versions;
@@ -22,14 +21,17 @@ const VERSION_MARK: &str = "\0";
 const OVERHEAD: usize = 16;
 
 pub(super) struct Index {
-    charts: BTreeMap<Box<str>, Versions<Entry>>,
+    charts: BTreeMap<Box<str>, Entries>,
     pub bytes: usize,
 }
 
-struct Entry {
-    /// The link with its version cut out, which lets a chart's entries share one allocation.
-    pattern: Option<Arc<str>>,
-    digest: Option<Digest>,
+/// One chart's entries, a column for each field, so that an entry needs no allocation of its own.
+struct Entries {
+    versions: Versions,
+    digests: Box<[Option<Digest>]>,
+    /// Links with the version cut out, which makes most of them alike. Each is stored with the first
+    /// position that it holds for, and holds until the next. It is empty if there is no link.
+    links: Box<[(usize, Box<str>)]>,
 }
 
 impl Index {
@@ -61,32 +63,28 @@ impl Index {
         value: Value,
         overdue: &Overdue,
     ) -> Result<(), Error> {
-        let mut entries = Vec::new();
-        let mut last_pattern: Option<Arc<str>> = None;
-        self.charge(name.len() + 2 * size_of::<(Box<str>, Versions<Entry>)>())?;
+        let (mut versions, mut digests) = (String::new(), Vec::new());
+        let mut links: Vec<(usize, Box<str>)> = Vec::new();
+        self.charge(name.len() + 2 * size_of::<(Box<str>, Entries)>() + 4 * OVERHEAD)?;
         reader.items(value, |node| {
             overdue.check()?;
             let version = node.field("version").text();
             if !is_valid(node, version) {
                 return Ok(());
             }
-            let link = node
-                .field("urls")
-                .items()
-                .next()
-                .map(Node::text)
-                .filter(|link| !link.contains(VERSION_MARK));
-            let pattern = link.map(|link| link.replace(version, VERSION_MARK));
-            if pattern.as_deref() != last_pattern.as_deref() {
-                self.charge(pattern.as_ref().map_or(0, String::len) + 2 * OVERHEAD)?;
-                last_pattern = pattern.map(Arc::from);
+            let link = node.field("urls").items().next().map(Node::text);
+            let link = link.filter(|link| !link.contains(VERSION_MARK)).unwrap_or_default();
+            let pattern = link.replace(version, VERSION_MARK);
+            if links.last().is_none_or(|(_, last)| **last != pattern) {
+                self.charge(pattern.len() + size_of::<(usize, Box<str>)>() + OVERHEAD)?;
+                links.push((digests.len(), pattern.into()));
             }
-            self.charge(version.len() + OVERHEAD + size_of::<(Box<str>, Entry)>())?;
-            let digest = Digest::parse(node.field("digest").text());
-            entries.push((version.into(), Entry { pattern: last_pattern.clone(), digest }));
-            Ok(())
+            versions.extend([version, " "]);
+            digests.push(Digest::parse(node.field("digest").text()));
+            self.charge(version.len() + 1 + size_of::<Option<Digest>>())
         })?;
-        self.charts.insert(name.into(), Versions::new(entries));
+        let (versions, digests, links) = (Versions::new(&versions), digests.into(), links.into());
+        self.charts.insert(name.into(), Entries { versions, digests, links });
         Ok(())
     }
 
@@ -96,25 +94,27 @@ impl Index {
     }
 
     /// The link and digest of the version that `helm pull` would take.
-    pub fn find(
+    pub async fn find(
         &self,
+        cx: &Context,
         chart: &str,
         wanted: Option<&str>,
     ) -> Result<(String, Option<Digest>), Error> {
         let name = || format!("chart {:?}", excerpt(chart));
-        let versions = self.charts.get(chart).ok_or_else(|| {
+        let entries = self.charts.get(chart).ok_or_else(|| {
             let available = some_of(self.charts.keys().map(Box::as_ref));
             ErrorKind::NotFound
                 .because(format!("{} is not in the index; available: {available}", name()))
         })?;
-        let (version, entry) = versions.pick(wanted).map_err(|error| error.within(name()))?;
-        let unlinked = || {
-            ErrorKind::NotFound.because(format!("{} {version} has no link in the index", name()))
-        };
-        Ok((
-            entry.pattern.as_ref().ok_or_else(unlinked)?.replace(VERSION_MARK, version),
-            entry.digest,
-        ))
+        let pick = entries.versions.pick(cx, wanted).await.map_err(|error| error.within(name()))?;
+        let run = entries.links.partition_point(|(first, _)| *first <= pick.position);
+        let pattern = entries.links[..run].last().map_or("", |(_, pattern)| pattern);
+        if pattern.is_empty() {
+            let message = format!("{} {} has no link in the index", name(), pick.version);
+            return Err(ErrorKind::NotFound.because(message));
+        }
+        let digest = entries.digests.get(pick.position).copied().flatten();
+        Ok((pattern.replace(VERSION_MARK, &pick.version), digest))
     }
 }
 
@@ -152,18 +152,6 @@ mod tests {
 
     fn read(text: &str) -> Result<Index, Error> {
         Index::read(text.as_bytes(), &Overdue::default())
-    }
-
-    #[test]
-    fn a_missing_version_lists_the_newest_available() {
-        let entries =
-            (1..=10).map(|minor| format!("{{name: a, version: 1.{minor}.0}},")).collect::<String>();
-        let index = read(&format!("apiVersion: v1\nentries: {{a: [{entries}]}}")).unwrap();
-        assert_eq!(
-            index.find("a", Some("2.x")).unwrap_err().to_string(),
-            "chart \"a\": no version matches \"2.x\"; \
-             available: 1.10.0, 1.9.0, 1.8.0, 1.7.0, 1.6.0, 1.5.0, 1.4.0, 1.3.0 and 2 more"
-        );
     }
 
     #[test]
@@ -208,6 +196,6 @@ mod tests {
         let text = format!(
             "apiVersion: v1\nentries: {{a: [{{name: a, version: 1.0.0, urls: [{name}]}}]}}"
         );
-        assert_eq!(read(&text).unwrap().find("a", None).unwrap().0, name);
+        assert_eq!(*read(&text).unwrap().charts["a"].links[0].1, *name);
     }
 }

@@ -42,7 +42,7 @@ pub(crate) async fn resolve(
         .cached(index_url.as_str(), |cx, previous| download(cx, index_url.clone(), previous))
         .await?;
     let (link, digest) =
-        listing.index.find(chart, version).map_err(|error| error.within(shown(url)))?;
+        listing.index.find(cx, chart, version).await.map_err(|error| error.within(shown(url)))?;
     if !link.starts_with("oci://") {
         return Ok(Artifact::Link { url: follow_link(url, &link)?, digest });
     }

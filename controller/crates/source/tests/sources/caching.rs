@@ -149,6 +149,8 @@ async fn a_100_megabyte_index_costs_under_64_mebibytes() {
         assert!(
             join_all((0..200).map(|_| sources.fetch(&request))).await.iter().all(Result::is_ok)
         );
+        // The server gives no validator, so this builds a second index beside the first.
+        sources.fetch(&uncached(request)).await.unwrap();
         let extra = peak_memory() - before;
         println!("peak memory grew by {} MiB", extra >> 20);
         return assert!(extra < 64 << 20);
@@ -184,7 +186,7 @@ async fn a_100_megabyte_index_costs_under_64_mebibytes() {
             .unwrap()
             .success()
     );
-    assert_eq!(site.count("index.yaml"), 1);
+    assert_eq!(site.count("index.yaml"), 2);
 }
 
 fn peak_memory() -> u64 {

@@ -113,6 +113,44 @@ async fn a_proxy_is_used_and_does_not_lift_the_address_policy() {
 }
 
 #[tokio::test]
+async fn https_is_tunnelled_through_a_proxy() {
+    let (site, authority) =
+        (Site::start(|request| Ok(serve_app(request))).unwrap(), Authority::new());
+    let url = authority.serve(&site.url()).await;
+    let origin = url.replace("https://", "");
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    // Proxy variables are often written without a scheme.
+    let https = format!("ann:pw@{}", listener.local_addr().unwrap());
+    let (heads, seen) = mpsc::channel();
+    tokio::spawn(async move {
+        while let Ok((mut client, _)) = listener.accept().await {
+            let mut head = String::new();
+            while !head.ends_with("\r\n\r\n") {
+                head.push(client.read_u8().await.unwrap().into());
+            }
+            heads.send(head).unwrap();
+            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
+            let mut server = tokio::net::TcpStream::connect(&origin).await.unwrap();
+            tokio::spawn(
+                async move { tokio::io::copy_bidirectional(&mut client, &mut server).await },
+            );
+        }
+    });
+    let sources =
+        Sources::new(Options { proxies: Proxies { https, ..Proxies::default() }, ..options() });
+    let secret = [("ca.crt", &*authority.pem()), ("bearerToken", "opaque")];
+    let fetched = sources.unwrap().fetch(&with_secret(repository(&url, ""), &secret)).await;
+    assert_eq!(version(fetched), "1.0.0");
+    let head = seen.try_recv().unwrap();
+    assert!(
+        head.starts_with("CONNECT 127.0.0.1:") && head.contains(&basic_auth("ann", "pw")),
+        "{head}"
+    );
+    assert!(!head.contains("opaque"));
+    assert_eq!(site.requests()[0].header("proxy-authorization"), None);
+}
+
+#[tokio::test]
 async fn one_tenants_stuck_downloads_hold_up_nobody_else() {
     let (release, stuck) = mpsc::channel::<()>();
     let stuck = Mutex::new(stuck);

@@ -61,7 +61,10 @@ async fn credentials_follow_links_and_redirects_only_on_their_own_server() {
     let elsewhere = format!("{}/app.tgz", other.url());
     let home = Site::start(move |request| {
         Ok(match request.target.as_str() {
-            "/moved/index.yaml" => Answer::redirect("/redirect/index.yaml"),
+            "/moved/index.yaml" => Answer::redirect(&format!(
+                "http://{}/redirect/index.yaml",
+                request.header("host").unwrap()
+            )),
             "/link/index.yaml" => Answer::ok(index(&elsewhere)),
             "/redirect/index.yaml" => Answer::ok(index("app.tgz")),
             _ => Answer::redirect(&elsewhere),

@@ -128,9 +128,17 @@ async fn a_revision_is_a_branch_tag_commit_or_range_in_either_protocol() {
 async fn a_commit_is_downloaded_once_and_a_branch_is_followed() {
     let (server, sources) = (GitServer::start().unwrap(), sources());
     server.write("Chart.yaml", chart_yaml("root", "3.0.0", "")).unwrap();
+    // Alike enough for Git to send most of them as deltas.
+    let similar = |number| format!("{}last: {number}\n", "key: value\n".repeat(500));
+    for number in 0..20 {
+        server.write(&format!("charts/app/{number}.txt"), similar(number)).unwrap();
+    }
     commit_app(&server, "1.0.0", "");
     let main = git(&server.url(), "main");
     let first = sources.fetch(&main).await.unwrap();
+    for number in 0..20 {
+        assert_eq!(first.chart.file(&format!("{number}.txt")), Some(similar(number).as_bytes()));
+    }
     let requests = server.site().requests().len();
     let root = request(Location::Git { url: server.url(), revision: None, path: None });
     assert_eq!(version(sources.fetch(&root).await), "3.0.0");

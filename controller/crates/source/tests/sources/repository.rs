@@ -99,6 +99,28 @@ async fn accepts_the_indexes_that_helm_accepts() {
 }
 
 #[tokio::test]
+async fn each_version_of_a_long_list_keeps_its_own_link_and_digest() {
+    let server = Repository::start().unwrap();
+    let mut index = "apiVersion: v1\nentries:\n  app:\n".to_owned();
+    for minor in 0..600 {
+        let (version, link) =
+            (format!("1.{minor}.0"), format!("{}/app-1.{minor}.0.tgz", minor / 7));
+        let (digest, urls) = (sha256(&archive(&version)), if minor == 300 { "" } else { &link });
+        index +=
+            &format!("  - {{name: app, version: {version}, digest: '{digest}', urls: [{urls}]}}\n");
+        server.put(&link, archive(&version));
+    }
+    server.put("index.yaml", index);
+    let sources = sources();
+    for minor in [0, 6, 7, 299, 301, 599] {
+        let fetched = sources.fetch(&repository(&server.url(), &format!("~1.{minor}"))).await;
+        assert_eq!(version(fetched), format!("1.{minor}.0"));
+    }
+    let unlinked = sources.fetch(&repository(&server.url(), "1.300.0")).await;
+    fails(unlinked, ErrorKind::NotFound, "1.300.0 has no link");
+}
+
+#[tokio::test]
 async fn an_index_may_be_compressed_in_transit() {
     let site = Site::start(|request| {
         if request.header("accept-encoding") != Some("gzip") {
