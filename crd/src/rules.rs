@@ -59,6 +59,8 @@ pub(crate) fn v1alpha1(root: &mut Value) {
         "start the address with https://, http:// or oci://",
     );
     chart(field(spec, "chart"));
+    let digest = "pin a digest with v1alpha2's spec.source.oci.digest";
+    rule(field(spec, "targetRevision"), "!self.startsWith('sha256:')", digest);
     let raw = format!("!has(self.{RAW_SOURCE})");
     rule(field(spec, "extended"), &raw, "use v1alpha2 to set the source");
     rule(

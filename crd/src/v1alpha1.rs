@@ -35,8 +35,8 @@ pub struct Spec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
 
-    /// A chart version or range, an OCI digest, or a Git branch, tag or commit. Defaults to the newest stable version
-    /// or the default branch.
+    /// A chart version or range, or a Git branch, tag or commit. Defaults to the newest stable version or the default
+    /// branch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target_revision: Option<String>,
 

@@ -31,14 +31,8 @@ pub(super) fn split(source: Object) -> Split {
     let mut rest = source.clone();
     for (kind, names) in KINDS {
         let Some(Value::Object(fields)) = rest.get_mut(kind) else { continue };
-        // A Git source without a path leaves an empty entry, the only sign that its address is of Git.
+        // A Git source without a path leaves an empty entry, which tells it from a forgotten chart.
         let needs_entry = kind == "git" && !fields.contains_key("path");
-        if kind == "oci"
-            && !fields.contains_key("version")
-            && let Some(digest) = fields.remove("digest")
-        {
-            flat.insert("targetRevision".to_owned(), digest);
-        }
         flat.extend(
             names.iter().filter_map(|&(name, flat_name)| {
                 Some((flat_name.to_owned(), fields.remove(name)?))
@@ -60,12 +54,11 @@ pub(super) fn join(flat: &Object, mut source: Object) -> Object {
     if flat.is_empty() {
         return source;
     }
-    let starts_with = |name, prefix| {
-        flat.get(name).and_then(Value::as_str).is_some_and(|text| text.starts_with(prefix))
-    };
-    let registry = starts_with("repoURL", "oci://");
+    let url = flat.get("repoURL").and_then(Value::as_str).unwrap_or_default();
+    let registry = url.starts_with("oci://");
     let repository = flat.contains_key("chart") && !registry;
-    let git = flat.contains_key("path") || (source.contains_key("git") && !repository && !registry);
+    let git_root = !repository && !registry && (!url.is_empty() || source.contains_key("git"));
+    let git = flat.contains_key("path") || git_root;
     let oci = registry || !(repository || git);
 
     for ((kind, names), present) in KINDS.into_iter().zip([repository, oci, git]) {
@@ -78,12 +71,6 @@ pub(super) fn join(flat: &Object, mut source: Object) -> Object {
         fields.extend(names.iter().filter_map(|&(name, flat_name)| {
             Some((name.to_owned(), flat.get(flat_name)?.clone()))
         }));
-        if kind == "oci"
-            && starts_with("targetRevision", "sha256:")
-            && let Some(digest) = fields.remove("version")
-        {
-            fields.insert("digest".to_owned(), digest);
-        }
         source.insert(kind.to_owned(), fields.into());
     }
     source

@@ -118,9 +118,6 @@ fn valid_v1alpha2() -> impl Strategy<Value = Value> {
         let fields = &mut source[kinds[kept]];
         fields["url"] =
             format!("{}://{}", if kept == 1 { "oci" } else { "https" }, fields["url"]).into();
-        if let Some(digest) = fields.get_mut("digest") {
-            *digest = format!("sha256:{digest}").into();
-        }
         spec
     })
 }
@@ -130,13 +127,10 @@ fn valid_v1alpha1() -> impl Strategy<Value = Value> {
     let mut schema = spec_schema(0);
     schema["properties"].as_object_mut().unwrap().remove("extended");
     schema["required"] = json!(["repoURL", "chart", "path"]);
-    (instance(&schema), 0..4_usize, any::<bool>()).prop_map(|(mut spec, form, by_digest)| {
+    (instance(&schema), 0..4_usize).prop_map(|(mut spec, form)| {
         let (scheme, kept) =
             [("https", "chart"), ("https", "path"), ("oci", "chart"), ("oci", "")][form];
         spec["repoURL"] = format!("{scheme}://{}/", spec["repoURL"]).into();
-        if by_digest {
-            spec["targetRevision"] = "sha256:abc".into();
-        }
         spec.as_object_mut()
             .unwrap()
             .retain(|name, _| !["chart", "path"].contains(&name.as_str()) || name == kept);
@@ -195,7 +189,7 @@ fn each_flat_form_names_its_kind_of_source() {
             json!({"source": {"oci": {"url": "oci://r", "chart": "c", "version": "1.0.0"}}}),
         ),
         (
-            json!({"repoURL": "oci://r/c", "targetRevision": "sha256:0"}),
+            json!({"repoURL": "oci://r/c", "extended": {"source": {"oci": {"digest": "sha256:0"}}}}),
             json!({"source": {"oci": {"url": "oci://r/c", "digest": "sha256:0"}}}),
         ),
         (
