@@ -7,5 +7,6 @@
 #[allow(dead_code, reason = "a toolbox for tests, not all of which need every tool")]
 mod support;
 
+mod generated;
 mod import;
 mod peers;
