@@ -19,6 +19,9 @@ pub const MAX_VALUE_DEPTH: usize = 1000;
 /// Steps between two readings of the clock.
 const CLOCK_INTERVAL: u64 = 1024;
 
+/// About what a step takes on a current server processor.
+const NANOSECONDS_PER_STEP: u64 = 30;
+
 /// What one execution may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Budget {
@@ -144,6 +147,14 @@ impl Meter {
         let before = Instant::now();
         let result = wait();
         self.started.set(self.started.get() + before.elapsed());
+        result
+    }
+
+    /// Runs `work`, whose time is random, and counts the time that `steps` usually take instead.
+    pub fn at_mean_time<T>(&self, steps: usize, work: impl FnOnce() -> T) -> T {
+        let result = self.off_the_clock(work);
+        let mean = Duration::from_nanos(NANOSECONDS_PER_STEP.saturating_mul(steps as u64));
+        self.started.update(|started| started.checked_sub(mean).unwrap_or(started));
         result
     }
 

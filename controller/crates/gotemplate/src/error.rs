@@ -144,7 +144,10 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Details { message, expression, places, .. } = &*self.0;
         let Some((place, callers)) = places.split_first() else { return f.write_str(message) };
-        write!(f, "{place}: at <{expression}>: {message}")?;
+        match expression.as_str() {
+            "" => write!(f, "{place}: {message}")?,
+            _ => write!(f, "{place}: at <{expression}>: {message}")?,
+        }
         let hidden = CHAIN_ENDS..callers.len().saturating_sub(CHAIN_ENDS);
         for (index, caller) in callers.iter().enumerate() {
             if !hidden.contains(&index) {

@@ -12,7 +12,7 @@ const UNTIMED: Budget =
     Budget { depth: usize::MAX, steps: u64::MAX, time: Duration::MAX, bytes: 1 << 30 };
 
 fn failure(budget: Budget, text: &str) -> String {
-    run_on_full_stack(budget, text.into()).unwrap_err()
+    run_on_full_stack(budget, text.into()).expect_err(text)
 }
 
 #[test]

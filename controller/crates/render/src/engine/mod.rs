@@ -8,6 +8,8 @@ mod files;
 mod glob;
 mod hosted;
 mod scope;
+#[cfg(test)]
+mod tests;
 mod values;
 
 use std::cmp::Reverse;

@@ -28,6 +28,10 @@ mod time;
 pub(crate) mod url;
 mod versions;
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use foldhash::fast::RandomState;
 use gotemplate::Function;
 pub use memo::Memo;
 
@@ -90,12 +94,17 @@ static ALIASES: &[(&str, &str)] = &[
 
 /// The function that templates call `name`.
 pub(crate) fn find(name: &[u8]) -> Option<&'static Function> {
-    let declared = |name: &[u8]| {
-        TABLES.iter().copied().flatten().find(|function| function.name.as_bytes() == name)
-    };
-    declared(name).or_else(|| {
-        declared(ALIASES.iter().find(|(alias, _)| alias.as_bytes() == name)?.1.as_bytes())
-    })
+    static BY_NAME: LazyLock<HashMap<&[u8], &Function, RandomState>> = LazyLock::new(|| {
+        let mut all = HashMap::with_capacity_and_hasher(256, RandomState::default());
+        all.extend(
+            TABLES.iter().copied().flatten().map(|function| (function.name.as_bytes(), function)),
+        );
+        for (alias, name) in ALIASES {
+            all.extend(all.get(name.as_bytes()).map(|function| (alias.as_bytes(), *function)));
+        }
+        all
+    });
+    BY_NAME.get(name).copied()
 }
 
 /// What the functions keep during one render.

@@ -107,12 +107,12 @@ fn private_key(call: &mut Call, args: Args) -> Result<Value> {
 
 type Generator = fn() -> Result<String>;
 
-/// The search for primes takes a random time. It is charged its mean in steps and kept off the clock, so that luck
+/// The search for primes takes a random time. It is charged its mean, in steps and on the clock, so that luck
 /// does not decide whether a chart renders.
 fn new_key(call: &mut Call, args: Args, steps: usize, generate: Generator) -> Result<Str> {
     let meter = call.meter;
     meter.work(steps)?;
-    remember(call, "key", &args, || meter.off_the_clock(generate))
+    remember(call, "key", &args, || meter.at_mean_time(steps, generate))
 }
 
 fn authority(args: Args<'_>) -> Result<Subject<'_>> {

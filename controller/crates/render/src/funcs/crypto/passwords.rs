@@ -13,6 +13,8 @@ use crate::funcs::memo::remember;
 use crate::funcs::random::fill;
 
 const BCRYPT_COST: u32 = 10;
+/// What one hash at that cost counts for.
+const BCRYPT_STEPS: usize = 1_500_000;
 const BCRYPT_MAX_BYTES: usize = 72;
 const AES_BLOCK: usize = 16;
 /// What scrypt holds with the scheme's parameters.
@@ -24,6 +26,7 @@ pub fn bcrypt(call: &mut Call, args: Args, password: &[u8]) -> Result<Str> {
             "failed to encrypt string with bcrypt: bcrypt: password length exceeds 72 bytes".into(),
         );
     }
+    call.meter.work(BCRYPT_STEPS)?;
     remember(call, "bcrypt", &args, || {
         let hash =
             bcrypt::hash_with_salt(password, BCRYPT_COST, fill([0; 16])?).map_err(Error::new)?;

@@ -1,0 +1,186 @@
+//! Whole renders of small charts. What Helm does without a cluster is compared with Helm itself, in the conformance
+//! tests; these cover what that cannot see.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::{
+    Asked, Budget, Capabilities, Chart, File, Host, KubeVersion, Rendered, Request, STACK_BYTES,
+    Values,
+};
+
+struct OneSecret;
+
+impl Host for OneSecret {
+    fn lookup(
+        &self,
+        _: &str,
+        kind: &str,
+        _: &str,
+        name: &str,
+    ) -> Result<Option<serde_json::Value>, String> {
+        match (kind, name) {
+            ("Node", _) => Err("nodes are forbidden".into()),
+            (_, "db") => {
+                Ok(Some(json!({"metadata": {"generation": 3}, "data": {"password": "eA=="}})))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn schema(&self, _: &str) -> Result<Vec<u8>, String> {
+        Err("no network".into())
+    }
+}
+
+fn chart(files: &[(&str, &str)]) -> Chart {
+    let files = [("Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}")].iter().chain(files);
+    Chart::from_files(
+        files.map(|(name, text)| File { name: (*name).into(), data: (*text).into() }).collect(),
+    )
+    .unwrap()
+}
+
+fn render(chart: &Chart, budget: Budget) -> Result<Rendered, String> {
+    let apis = Arc::new(["v1", "apps/v1"].map(String::from).into());
+    let request = Request {
+        name: "r",
+        namespace: "ns",
+        revision: 1,
+        is_upgrade: false,
+        values: &Values::default(),
+        capabilities: &Capabilities::new(KubeVersion::live("v1.30.11+IKS", "1", "30+"), apis),
+        serve_own_crds: false,
+        skip_schema_validation: false,
+        budget,
+        replay: None,
+    };
+    thread::scope(|scope| {
+        let render =
+            || crate::render(chart, &request, &OneSecret).map_err(|error| error.to_string());
+        thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn_scoped(scope, render)
+            .unwrap()
+            .join()
+            .unwrap()
+    })
+}
+
+fn untimed() -> Budget {
+    Budget { time: Duration::MAX, ..Budget::default() }
+}
+
+fn notes(template: &str) -> Result<(String, Asked), String> {
+    render(&chart(&[("templates/NOTES.txt", template)]), untimed())
+        .map(|rendered| (rendered.notes, rendered.asked))
+}
+
+#[test]
+fn only_what_was_read_of_the_capabilities_is_recorded() {
+    let untouched =
+        "{{ $c := deepCopy . }}{{ $_ := merge dict $c }}{{ .Capabilities.HelmVersion.Version }}";
+    assert_eq!(notes(untouched).unwrap().1, Asked::default());
+
+    let has =
+        "{{ $apis := .Capabilities.APIVersions }}{{ $apis.Has `apps/v1` }} {{ $apis.Has `x/v1` }}";
+    let (text, asked) = notes(has).unwrap();
+    let apis = BTreeMap::from([("apps/v1".into(), true), ("x/v1".into(), false)]);
+    assert_eq!((&*text, asked), ("true false", Asked { apis, ..Asked::default() }));
+
+    for whole in [
+        "has `v1` .Capabilities.APIVersions",
+        "len .Capabilities.APIVersions",
+        "toJson .Capabilities",
+    ] {
+        assert!(notes(&format!("{{{{ {whole} }}}}")).unwrap().1.all_apis, "{whole}");
+    }
+
+    let (text, asked) = notes(
+        "{{ with .Capabilities.KubeVersion }}{{ . }} {{ .GitVersion }} {{ .Minor }}{{ end }}",
+    )
+    .unwrap();
+    assert_eq!(
+        (&*text, asked),
+        ("v1.30.11+IKS v1.30.11+IKS 30+", Asked { kube_version: true, ..Asked::default() })
+    );
+}
+
+#[test]
+fn lookup_gives_the_hosts_object_an_empty_map_or_its_error() {
+    let template = "{{ with lookup `v1` `Secret` `ns` `db` }}{{ .data.password }} {{ typeOf .metadata.generation }}{{ end }} \
+        {{ lookup `v1` `Secret` `ns` `other` }}";
+    assert_eq!(notes(template).unwrap().0, "eA== int64 map[]");
+    assert!(notes("{{ lookup `v1` `Node` `` `` }}").unwrap_err().ends_with("nodes are forbidden"));
+}
+
+#[test]
+fn an_error_names_its_place_and_the_chain_of_includes() {
+    let chart = chart(&[
+        (
+            "templates/_helpers.tpl",
+            "{{ define `host` }}\n{{ required `set host` .Values.host }}{{ end }}",
+        ),
+        ("templates/ingress.yaml", "\n\n{{ tpl `{{ include \"host\" . }}` . | quote }}"),
+    ]);
+    assert_eq!(
+        render(&chart, untimed()).unwrap_err(),
+        "web/templates/_helpers.tpl:2: at <required `set host` .Values.host>: set host \
+         (from tpl text:1, from web/templates/ingress.yaml:3)"
+    );
+}
+
+#[test]
+fn a_value_that_is_not_a_template_is_not_quoted_in_the_error() {
+    let chart = chart(&[
+        ("values.yaml", "password: 'a{{hunter2}}'"),
+        ("templates/s.yaml", "{{ tpl .Values.password . }}"),
+    ]);
+    assert_eq!(
+        render(&chart, untimed()).unwrap_err(),
+        "web/templates/s.yaml:1: at <tpl .Values.password .>: line 1 of the text is not a valid template: undefined function"
+    );
+}
+
+#[test]
+fn definitions_in_tpl_last_only_for_that_call() {
+    let template = "{{ define `n` }}outer{{ end }}{{ range 2 }}\
+        {{ tpl `{{ define \"n\" }}inner{{ end }}{{ tpl \"{{ include \\\"n\\\" . }}\" . }}` . }} {{ include `n` . }} {{ end }}";
+    assert_eq!(notes(template).unwrap().0, "inner outer inner outer ");
+}
+
+#[test]
+fn a_shared_chart_keeps_nothing_of_an_earlier_render() {
+    let template = format!(
+        "{{{{ .Values.seen }}}}{{{{ $_ := set .Values `seen` 1 }}}}{}",
+        "{{ `` }}".repeat(2000)
+    );
+    let chart = chart(&[("templates/NOTES.txt", &template)]);
+    let small = Budget { bytes: 50_000, ..untimed() };
+    for _ in 0..2 {
+        assert!(render(&chart, small).unwrap_err().contains("memory budget"));
+        assert_eq!(render(&chart, untimed()).unwrap().notes, "");
+    }
+}
+
+#[test]
+fn every_runaway_ends_at_a_budget() {
+    let small = Budget { depth: 200, steps: 100_000, time: Duration::MAX, bytes: 2 << 20 };
+    for (name, template) in
+        include_str!("runaway.tsv").lines().filter_map(|line| line.split_once('\t'))
+    {
+        let message = render(&chart(&[("templates/t.yaml", template)]), small).unwrap_err();
+        assert!(
+            message.contains(" budget ") || message.contains("contains itself"),
+            "{name}: {message}"
+        );
+        assert!(
+            message.contains("web/templates/t.yaml:1") && message.len() < 500,
+            "{name}: {message}"
+        );
+    }
+}
