@@ -31,8 +31,16 @@ impl Parser<'_> {
         Ok(())
     }
 
+    /// Fails if more text and a colon follow the top node on its line, as in `"a" b: c`.
+    pub(super) fn refuse_as_key(&mut self, start: Mark) -> Result<()> {
+        let before = self.cursor.clone();
+        let is_key = self.reaches_colon(start, -1)?;
+        self.cursor = before;
+        if is_key { Err(self.cursor.grammar_error(NO_KEY)) } else { Ok(()) }
+    }
+
     /// Reads on to see whether a colon makes a key of all that has come since `start`.
-    pub(super) fn reaches_colon(&mut self, start: Mark, indent: isize) -> Result<bool> {
+    fn reaches_colon(&mut self, start: Mark, indent: isize) -> Result<bool> {
         while self.cursor.line == start.line && !self.cursor.take_colon(start) {
             let token = self.cursor.token();
             if !self.pass(token, indent)? {

@@ -50,8 +50,7 @@ impl<'a> Parser<'a> {
             if !matches!(head.body, Body::Absent) {
                 let start = head.start;
                 self.add(head, indent)?;
-                let is_first_key = indent < 0 && fresh && self.reaches_colon(start, indent)?;
-                return if is_first_key { Err(self.cursor.grammar_error(NO_KEY)) } else { Ok(()) };
+                return if indent < 0 && fresh { self.refuse_as_key(start) } else { Ok(()) };
             }
             outer = head.properties;
         }

@@ -195,6 +195,8 @@ impl<'a> Parser<'a> {
             return Err(cursor.error("did not find expected whitespace or line break"));
         }
         match (handle, self.handles.get(handle)) {
+            // A bare `!` makes a scalar text, yet leaves `<<` its meaning, just as `!!merge` does.
+            ("!", _) if suffix.is_empty() => Ok("merge"),
             ("!<", _) => Ok(suffix.strip_prefix(CORE_TAGS).unwrap_or_default()),
             ("!!", None) | (_, Some(&CORE_TAGS)) => Ok(suffix),
             ("!", _) | (_, Some(_)) => Ok(""),
