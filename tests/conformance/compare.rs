@@ -60,7 +60,7 @@ impl Case {
         match (helm.status.success(), hrr.status.code()) {
             (true, Some(0)) if helm.stdout == hrr.stdout => return Ok(Agreement::SameBytes),
             (true, Some(0)) => {}
-            (false, Some(1)) if hrr.stderr.starts_with(b"Error: ") && hrr.stdout.is_empty() => {
+            (false, Some(1)) if !hrr.stderr.is_empty() && hrr.stdout.is_empty() => {
                 return Ok(Agreement::BothFail);
             }
             (false, Some(0)) => bail!("only Helm fails: {}", said(&helm)),

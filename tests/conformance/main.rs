@@ -2,6 +2,7 @@
 
 mod compare;
 mod discover;
+mod flags;
 mod generated;
 mod harness;
 mod shared;

@@ -12,11 +12,13 @@ pub struct Generator {
 
 impl Generator {
     pub fn new(seed: u64) -> Self {
+        Self::with_rules(include_str!("grammar.txt"), seed)
+    }
+
+    /// A generator for other rules in the same notation.
+    pub fn with_rules(text: &'static str, seed: u64) -> Self {
         let mut rules = HashMap::<_, Vec<_>>::new();
-        for line in include_str!("grammar.txt")
-            .lines()
-            .filter(|line| !line.is_empty() && !line.starts_with('#'))
-        {
+        for line in text.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
             let (name, alternatives) =
                 line.split_once(" = ").unwrap_or_else(|| panic!("not a rule: {line}"));
             rules.entry(name).or_default().extend(alternatives.split(" ¦ "));

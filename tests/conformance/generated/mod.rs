@@ -4,6 +4,7 @@
 
 #![cfg(test)]
 
+mod charts;
 mod engines;
 mod grammar;
 mod keys;

@@ -16,6 +16,8 @@ mod render;
 mod request;
 mod schema;
 pub mod semver;
+#[cfg(test)]
+mod testing;
 mod toml;
 mod values;
 mod yaml;

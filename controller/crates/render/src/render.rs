@@ -58,3 +58,83 @@ fn check_kube_version(required: &str, cluster: &KubeVersion) -> Result<(), Error
     }
     Err(Error::UnsupportedKubeVersion { required: required.into(), found: cluster.version.clone() })
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::testing::{CHART_YAML, chart, render_with};
+    use crate::{Error, parse_objects};
+
+    #[test]
+    fn a_vendor_suffix_does_not_fail_the_kube_version_check() {
+        let needing = |range| {
+            render_with(
+                &chart(&[("Chart.yaml", &format!("{CHART_YAML}kubeVersion: '{range}'"))]),
+                "",
+                |_| {},
+            )
+        };
+        assert!(needing(">=1.25.0").unwrap().asked.kube_version);
+        assert!(matches!(needing("<1.34.0"), Err(Error::UnsupportedKubeVersion { .. })));
+    }
+
+    #[test]
+    fn a_chart_can_see_its_own_crds_before_they_are_installed() {
+        let crd = "kind: CustomResourceDefinition\nspec:\n  group: g\n  names: {kind: K}\n  \
+            versions: [{name: v1, served: true}, {name: v0, served: false}]";
+        let notes = r#"{{ range list "g/v1" "g/v1/K" "g/v0" }}{{ $.Capabilities.APIVersions.Has . }} {{ end }}"#;
+        let chart = chart(&[
+            ("charts/c/Chart.yaml", CHART_YAML),
+            ("charts/c/crds/k.yaml", crd),
+            ("templates/NOTES.txt", notes),
+        ]);
+        let rendered = render_with(&chart, "", |request| request.serve_own_crds = true).unwrap();
+        assert_eq!(
+            (&*rendered.notes, &*rendered.crds[0].path),
+            ("true true false ", "c/charts/c/crds/k.yaml")
+        );
+        assert_eq!(render_with(&chart, "", |_| {}).unwrap().notes, "false false false ");
+    }
+
+    #[test]
+    fn hooks_carry_their_annotations() {
+        let hook = "kind: Job\nmetadata:\n  name: j\n  annotations:\n    helm.sh/hook: Pre-Install, test-success\n    \
+            helm.sh/hook-weight: -5\n    helm.sh/hook-delete-policy: hook-failed, hook-succeeded";
+        let rendered = render_with(&chart(&[("templates/a", hook)]), "", |_| {}).unwrap();
+        let [hook] = &rendered.hooks[..] else { panic!("{rendered:?}") };
+        assert_eq!((&*hook.kind, &*hook.name, hook.weight), ("Job", "j", -5));
+        assert_eq!(
+            [&hook.events, &hook.delete_policies],
+            [&["pre-install", "test"], &["hook-failed", "hook-succeeded"]]
+        );
+        assert!(rendered.manifests.is_empty());
+    }
+
+    #[test]
+    fn broken_output_is_reported_with_its_file_and_line() {
+        let error = render_with(
+            &chart(&[("templates/a", "\nkind: A\n---\nkind: B\n  name: x\n")]),
+            "",
+            |_| {},
+        )
+        .unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "the output of c/templates/a: line 5: mapping values are not allowed in this context"
+        );
+    }
+
+    #[test]
+    fn objects_keep_their_integers_and_empty_documents_are_skipped() {
+        let objects = parse_objects(
+            "---\n# nothing\n---\na: 9007199254740993\nb: 1.0\nc: |\n  x\n---\n{\"d\": 0.5}",
+        )
+        .unwrap();
+        assert_eq!(
+            objects,
+            [json!({"a": 9007199254740993_i64, "b": 1, "c": "x\n"}), json!({"d": 0.5})]
+        );
+        assert!(parse_objects("text").is_err());
+    }
+}

@@ -6,6 +6,8 @@ mod instance;
 mod load;
 mod metadata;
 mod record;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 use std::fmt;

@@ -4,6 +4,8 @@
 //! [is over budget](gotemplate::Error::is_over_budget) must never become output.
 
 mod shape;
+#[cfg(test)]
+mod tests;
 
 use gotemplate::{Error, List, ListType, Map, Meter, Result, Str, Value};
 

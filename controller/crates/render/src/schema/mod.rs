@@ -8,6 +8,8 @@ mod compile;
 mod format;
 mod keywords;
 mod rule;
+#[cfg(test)]
+mod tests;
 
 use std::sync::OnceLock;
 

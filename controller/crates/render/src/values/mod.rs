@@ -3,6 +3,8 @@
 pub(crate) mod coalesce;
 mod data;
 mod set;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 

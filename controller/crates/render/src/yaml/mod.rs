@@ -8,6 +8,8 @@ mod parse;
 mod quote;
 mod scalar;
 mod stream;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 

@@ -1,0 +1,76 @@
+//! Small charts and renders for unit tests.
+
+use crate::{
+    Budget, Capabilities, Chart, Error, File, Host, KubeVersion, Rendered, Request, STACK_BYTES,
+    Values,
+};
+
+pub(crate) const CHART_YAML: &str = "apiVersion: v2\nname: c\nversion: 1.0.0\n";
+
+/// A chart of these files, with a plain `Chart.yaml` unless they include one.
+pub(crate) fn chart(files: &[(&str, &str)]) -> Chart {
+    let files = [("Chart.yaml", CHART_YAML)].iter().chain(files);
+    Chart::from_files(
+        files
+            .map(|(name, data)| File { name: name.to_string(), data: data.as_bytes().into() })
+            .collect(),
+    )
+    .unwrap()
+}
+
+/// Has no objects, and serves one schema.
+struct OneSchema;
+
+impl Host for OneSchema {
+    fn lookup(
+        &self,
+        _: &str,
+        _: &str,
+        _: &str,
+        _: &str,
+    ) -> Result<Option<serde_json::Value>, String> {
+        Ok(None)
+    }
+
+    fn schema(&self, url: &str) -> Result<Vec<u8>, String> {
+        match url {
+            "https://schemas.example/port.json" => {
+                Ok(br#"{"$defs": {"port": {"maximum": 65535}}}"#.into())
+            }
+            _ => Err("not served".into()),
+        }
+    }
+}
+
+/// Renders for an EKS cluster with these values, after `adjust` has changed the request.
+pub(crate) fn render_with(
+    chart: &Chart,
+    yaml: &str,
+    adjust: impl FnOnce(&mut Request<'_>) + Send,
+) -> Result<Rendered, Error> {
+    let mut values = Values::default();
+    values.merge_yaml(yaml.as_bytes())?;
+    let capabilities =
+        Capabilities::new(KubeVersion::live("v1.34.3-eks-036c24b", "1", "34+"), Default::default());
+    let mut request = Request {
+        name: "r",
+        namespace: "ns",
+        revision: 1,
+        is_upgrade: false,
+        values: &values,
+        capabilities: &capabilities,
+        serve_own_crds: false,
+        skip_schema_validation: false,
+        budget: Budget::default(),
+        replay: None,
+    };
+    adjust(&mut request);
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+    std::thread::scope(|scope| {
+        thread
+            .spawn_scoped(scope, || crate::render(chart, &request, &OneSchema))
+            .unwrap()
+            .join()
+            .unwrap()
+    })
+}
