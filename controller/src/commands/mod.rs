@@ -54,7 +54,18 @@ impl Command {
 
 /// Runs the subcommand named by the process's arguments.
 pub fn main() -> ExitCode {
-    let matches = Command::command().bin_name(invoked_as()).get_matches();
+    let matches = match Command::command().bin_name(invoked_as()).try_get_matches() {
+        Ok(matches) => matches,
+        // `hrr template` stands in for Helm, which gives status 1 for a wrong flag too.
+        Err(error)
+            if error.use_stderr()
+                && std::env::args_os().nth(1).is_some_and(|name| name == "template") =>
+        {
+            eprint!("{error}");
+            return ExitCode::FAILURE;
+        }
+        Err(error) => error.exit(),
+    };
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     command.run().unwrap_or_else(|error| {
         eprintln!("Error: {error:#}");

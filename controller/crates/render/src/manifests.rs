@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use gotemplate::Meter;
 use memchr::memmem;
 
 use crate::{Document, Error, Hook, yaml};
@@ -56,6 +57,7 @@ const MAX_OBJECT_BYTES: usize = 128 << 20;
 /// Turns rendered files into manifests and hooks, each sorted by kind, then path, then position.
 pub(crate) fn arrange(
     mut files: Vec<(String, Vec<u8>)>,
+    meter: &Meter,
 ) -> Result<(Vec<Document>, Vec<Hook>), Error> {
     files.sort_by(|a, b| a.0.cmp(&b.0));
     let (mut manifests, mut hooks, mut weight) = (Vec::new(), Vec::new(), 0);
@@ -63,6 +65,7 @@ pub(crate) fn arrange(
         let fail = |error: yaml::Error| Error::within(format!("the output of {path}"), error);
         let output = yaml::utf8(&output).map_err(fail)?;
         for text in split_documents(output) {
+            meter.work(1 + text.len() / 64).map_err(|error| Error::Template(error.to_string()))?;
             let before = &output.as_bytes()[..text.as_ptr().addr() - output.as_ptr().addr()];
             let head = Head::read(text).map_err(|error| fail(error.after(before)))?;
             weight += head.weight + path.len() + size_of::<Hook>();

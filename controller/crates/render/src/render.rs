@@ -38,7 +38,7 @@ pub fn render(chart: &Chart, request: &Request<'_>, host: &dyn Host) -> Result<R
     let notes = output.files.iter().find(|(path, _)| *path == notes_path);
     let notes = notes.map(|(_, text)| crate::json::lossy(text).into_owned()).unwrap_or_default();
     output.files.retain(|(path, _)| !path.ends_with("NOTES.txt"));
-    let (manifests, hooks) = manifests::arrange(output.files)?;
+    let (manifests, hooks) = manifests::arrange(output.files, &meter)?;
     Ok(Rendered { crds, manifests, hooks, notes, asked: output.asked, memo: output.memo })
 }
 

@@ -9,6 +9,8 @@ use tar::EntryType;
 use super::load::Quota;
 use crate::Error;
 
+/// The least that one gzip stream counts for, as an archive may be made of many empty ones.
+const MEMBER_COST: usize = 4096;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
 
 /// The archive's files, named from below its top directory.
@@ -24,15 +26,15 @@ pub(super) fn unpack(archive: &[u8], quota: &mut Quota) -> Result<Vec<(Str, Str)
             EntryType::Directory | EntryType::XGlobalHeader => continue,
             EntryType::Regular if path.ends_with('/') => continue,
             EntryType::Regular | EntryType::Continuous => {}
-            _ => return Err(Error::Archive(format!("{path:?} is a link or a special file"))),
+            _ => return Err(Error::Archive(format!("{path:.200} is a link or a special file"))),
         }
         let name = chart_path(&path)
-            .ok_or_else(|| Error::Archive(format!("{path:?} is outside the chart's folder")))?;
+            .ok_or_else(|| Error::Archive(format!("{path:.200} is outside the chart's folder")))?;
         let [start, size] = [entry.raw_file_position(), entry.size()]
             .map(|n| usize::try_from(n).unwrap_or(usize::MAX));
         let data = tar.slice(start..start.saturating_add(size));
         if data.len() != size {
-            return Err(Error::Archive(format!("{path:?} is cut short")));
+            return Err(Error::Archive(format!("{path:.200} is cut short")));
         }
         files.push(quota.admit(name.into(), data)?);
     }
@@ -49,7 +51,7 @@ fn inflate(mut input: &[u8], quota: &mut Quota) -> Result<Vec<u8>, Error> {
         Vec::with_capacity(claimed.min(input.len().saturating_mul(1024)).min(quota.bytes_left()));
     while input.starts_with(GZIP_MAGIC) {
         let mut member = GzDecoder::new(&mut input).take(quota.bytes_left() as u64 + 1);
-        quota.take_bytes(member.read_to_end(&mut tar).map_err(damaged)?.max(512))?;
+        quota.take_bytes(member.read_to_end(&mut tar).map_err(damaged)?.max(MEMBER_COST))?;
     }
     Ok(tar)
 }

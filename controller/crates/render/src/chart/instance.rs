@@ -6,10 +6,14 @@ use std::cell::Cell;
 use gotemplate::{Map, Meter, Result, Value};
 use serde_json::Value as Json;
 
-use super::{Chart, Dependency, MAX_CHARTS, Metadata};
+use super::{Chart, Dependency, Metadata};
 use crate::semver::{Range, Version};
 use crate::values::coalesce::{self, Nulls};
 use crate::{Values, engine, yaml};
+
+/// What one use of a chart, and each of its files, is taken to cost in a render.
+const INSTANCE_BYTES: usize = 8192;
+const FILE_BYTES: usize = 256;
 
 pub(crate) struct Instance<'c> {
     pub chart: &'c Chart,
@@ -23,12 +27,12 @@ pub(crate) struct Instance<'c> {
 /// What resolving one tree of charts may use. Aliases multiply subcharts, so the loader's limit is not enough.
 struct Allowance<'a> {
     meter: &'a Meter,
-    instances: Cell<usize>,
+    bytes: Cell<usize>,
 }
 
 impl<'c> Instance<'c> {
     pub(crate) fn resolve(chart: &'c Chart, values: &Values, meter: &Meter) -> Result<Self> {
-        let allowance = Allowance { meter, instances: Cell::new(0) };
+        let allowance = Allowance { meter, bytes: Cell::new(0) };
         let mut root = Instance::as_loaded(chart, &allowance)?;
         if chart.lists_dependencies {
             root.choose_children(&values.to_map(meter)?, "", &allowance)?;
@@ -60,9 +64,10 @@ impl<'c> Instance<'c> {
     }
 
     fn as_loaded(chart: &'c Chart, allowance: &Allowance<'_>) -> Result<Self> {
-        if allowance.instances.replace(allowance.instances.get() + 1) > 10 * MAX_CHARTS {
-            return Err("aliases multiply the subcharts too many times".into());
-        }
+        allowance.bytes.update(|bytes| {
+            bytes + INSTANCE_BYTES + chart.metadata_bytes + FILE_BYTES * chart.all_files.len()
+        });
+        allowance.meter.reserve(allowance.bytes.get())?;
         let children = chart.subcharts.iter().map(|chart| Instance::as_loaded(chart, allowance));
         let children = children.collect::<Result<_>>()?;
         Ok(Instance { chart, metadata: Cow::Borrowed(&chart.metadata), children, gathered: None })
@@ -77,20 +82,28 @@ impl<'c> Instance<'c> {
     ) -> Result<()> {
         let (chart, meter) = (self.chart, allowance.meter);
         let listed = &chart.metadata.dependencies;
-        meter.work(listed.len() * chart.subcharts.len())?;
-        self.children
-            .retain(|child| !listed.iter().any(|dependency| dependency.accepts(child.chart)));
+        let mut is_listed = vec![false; chart.subcharts.len()];
+        let mut chosen = Vec::new();
         for dependency in listed {
-            if let Some(subchart) =
-                chart.subcharts.iter().find(|subchart| dependency.accepts(subchart))
-            {
+            meter.work(16 * chart.subcharts.len())?;
+            let accepted = chart
+                .subcharts
+                .iter()
+                .enumerate()
+                .filter(|(_, subchart)| dependency.accepts(subchart));
+            let accepted: Vec<_> =
+                accepted.inspect(|(index, _)| is_listed[*index] = true).collect();
+            if let Some((_, subchart)) = accepted.first() {
                 let mut child = Instance::as_loaded(subchart, allowance)?;
                 if !dependency.alias.is_empty() {
                     child.metadata.to_mut().name.clone_from(&dependency.alias);
                 }
-                self.children.push(child);
+                chosen.push(child);
             }
         }
+        let mut is_listed = is_listed.into_iter();
+        self.children.retain(|_| is_listed.next() == Some(false));
+        self.children.extend(chosen);
 
         // Even for a subchart, Helm lays the defaults under the root's values. That is how its own `tags` count.
         let values = coalesce::copy(outer, meter)?;
@@ -133,6 +146,7 @@ impl<'c> Instance<'c> {
             let imports: Vec<_> =
                 dependency.import_values.iter().filter_map(import_paths).collect();
             for (child, parent) in &imports {
+                meter.work(16 + (child.len() + parent.len()) / 16)?;
                 if let Some(Value::Map(map)) =
                     coalesce::at_path(&defaults, &format!("{}.{child}", dependency.name))
                 {

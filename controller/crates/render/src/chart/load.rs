@@ -12,6 +12,7 @@ use crate::{Error, Values, values};
 
 /// How deep subcharts may nest.
 const MAX_NESTING: usize = 20;
+const MAX_PATH_BYTES: usize = 1024;
 
 /// What a chart and all of its subcharts have used so far.
 #[derive(Default)]
@@ -36,6 +37,11 @@ impl Quota {
     /// Counts a file, and cuts its byte order mark.
     pub(super) fn admit(&mut self, name: Str, data: Str) -> Result<(Str, Str), Error> {
         take(&mut self.files, 1, MAX_FILES, || format!("{MAX_FILES} files"))?;
+        if name.len() > MAX_PATH_BYTES {
+            return Err(Error::Chart(format!(
+                "a file's path is longer than {MAX_PATH_BYTES} bytes"
+            )));
+        }
         if data.len() > MAX_FILE_BYTES {
             return Err(Error::Chart(format!(
                 "{name} is larger than {} MiB",
@@ -134,6 +140,7 @@ pub(super) fn assemble(
 
 /// A chart with only its metadata.
 fn describe(files: &[(Str, Str)], quota: &mut Quota) -> Result<Chart, Error> {
+    let parsed_before = quota.parsed_bytes;
     let find = |wanted: &str| files.iter().rfind(|(name, _)| *name == wanted);
     let (name, data) =
         find("Chart.yaml").ok_or_else(|| Error::Chart("Chart.yaml is missing".into()))?;
@@ -147,7 +154,7 @@ fn describe(files: &[(Str, Str)], quota: &mut Quota) -> Result<Chart, Error> {
             read_fields(name, data, quota, |fields| metadata.read_dependencies(fields))?.or(lists);
     }
     metadata.validate().map_err(|problem| Error::within("Chart.yaml", Error::Chart(problem)))?;
-    Ok(Chart::empty(metadata, lists == Some(true)))
+    Ok(Chart::empty(metadata, lists == Some(true), quota.parsed_bytes - parsed_before))
 }
 
 fn read_fields<T>(

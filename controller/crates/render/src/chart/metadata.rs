@@ -8,6 +8,8 @@ use serde::Serialize;
 use crate::semver::Version;
 use crate::yaml::{self, Fields, Node};
 
+const MAX_NAME_BYTES: usize = 255;
+
 /// The contents of `Chart.yaml`. Serializes as in a Helm release record.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -136,7 +138,7 @@ impl Metadata {
         })
     }
 
-    /// Takes the dependencies from `Chart.yaml` or `requirements.yaml`. True if there is a list, even an empty one.
+    /// Takes the dependencies from `Chart.yaml` or `requirements.yaml`. If the key is there, says whether it holds a list.
     pub(super) fn read_dependencies(
         &mut self,
         fields: &Fields<'_>,
@@ -147,6 +149,15 @@ impl Metadata {
     }
 
     pub(super) fn validate(&self) -> Result<(), String> {
+        // Names are repeated in the path of every file.
+        let names =
+            self.dependencies.iter().flat_map(|dependency| [&dependency.name, &dependency.alias]);
+        if names.chain([&self.name]).any(|name| name.len() > MAX_NAME_BYTES) {
+            return Err(format!("a name or alias is longer than {MAX_NAME_BYTES} bytes"));
+        }
+        if self.dependencies.len() > super::MAX_CHARTS {
+            return Err(format!("more than {} dependencies are listed", super::MAX_CHARTS));
+        }
         if matches!(&*self.name, "" | "." | "..") || self.name.contains('/') {
             return Err(format!("{:?} is not a valid chart name", self.name));
         }

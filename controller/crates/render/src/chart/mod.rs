@@ -45,6 +45,8 @@ pub struct Chart {
     metadata: Metadata,
     /// Helm applies the conditions of subcharts' own dependencies only below a chart that has a list of them.
     lists_dependencies: bool,
+    /// About the bytes that a copy of the metadata takes.
+    metadata_bytes: usize,
     lock: Option<metadata::Lock>,
     values: Values,
     pub(crate) schema: Option<Schema>,
@@ -122,10 +124,11 @@ impl Chart {
         }
     }
 
-    fn empty(metadata: Metadata, lists_dependencies: bool) -> Chart {
+    fn empty(metadata: Metadata, lists_dependencies: bool, metadata_bytes: usize) -> Chart {
         Chart {
             metadata,
             lists_dependencies,
+            metadata_bytes,
             lock: None,
             values: Values::default(),
             schema: None,

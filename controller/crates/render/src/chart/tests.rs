@@ -102,7 +102,7 @@ fn aliases_cannot_multiply_subcharts_without_end() {
         (0..6).map(|depth| format!("{}Chart.yaml", "charts/c/".repeat(depth))).collect();
     let files: Vec<_> = names.iter().map(|name| (name.as_str(), metadata.as_str())).collect();
     let error = render_with(&chart(&files), "", |_| {}).unwrap_err().to_string();
-    assert!(error.contains("aliases multiply") || error.contains("budget"), "{error}");
+    assert!(error.contains("budget"), "{error}");
 }
 
 #[test]

@@ -137,7 +137,10 @@ impl<'c, 'd> Keywords<'c, 'd> {
             "oneOf" => Rule::ExactlyOne(self.schemas(value)?),
             "definitions" | "$defs" => {
                 return map(value)?.iter().try_for_each(|(name, schema)| {
-                    self.dormant(schema).map(drop).map_err(|error| within(&name.to_text(), error))
+                    self.check_form(schema)
+                        .and_then(|()| self.dormant(schema))
+                        .map(drop)
+                        .map_err(|error| within(&name.to_text(), error))
                 });
             }
             "dependencies" | "dependentRequired" | "dependentSchemas" => {
@@ -221,10 +224,13 @@ impl<'c, 'd> Keywords<'c, 'd> {
     }
 
     fn schema(&mut self, value: &'d Data) -> Result<NodeId> {
-        if self.scope.draft == Draft::V4 {
-            map(value)?;
-        }
+        self.check_form(value)?;
         self.schema_or_flag(value)
+    }
+
+    /// In draft 4, a boolean is not a schema.
+    fn check_form(&self, schema: &Data) -> Result<()> {
+        if self.scope.draft == Draft::V4 { map(schema).map(drop) } else { Ok(()) }
     }
 
     fn schema_or_flag(&mut self, value: &'d Data) -> Result<NodeId> {

@@ -27,6 +27,7 @@ pub(crate) fn add_defaults(
     meter: &Meter,
 ) -> Result<()> {
     for (key, default) in chart.defaults(meter)?.entries() {
+        meter.work(1 + chart.children.len() / 8)?;
         if let (Nulls::Delete, Value::Map(default)) = (nulls, &default)
             && !(values.contains_key(&key) && chart.has_child(&key))
         {
