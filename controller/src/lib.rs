@@ -1,4 +1,9 @@
 //! A Kubernetes operator that turns a HelmRenderedRelease into a Helm release.
 
+mod cluster;
 pub mod commands;
+mod error;
 pub mod operator;
+mod plan;
+mod reconcile;
+mod task;

@@ -106,7 +106,7 @@ pub struct Chart {
 
 /// A change that waits for approval.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Plan {
     /// Put this in the annotation `hrr.dev/approved-plan` to carry out exactly this plan.
     pub digest: String,
@@ -116,6 +116,11 @@ pub struct Plan {
     /// The digest of the stored random values that the plan was rendered with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memo: Option<String>,
+    /// What templates saw as `.Release.Revision`.
+    pub rendered_revision: u32,
+    /// What templates saw as `.Release.IsUpgrade`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rendered_upgrade: bool,
 }
 
 /// One object of a release.
@@ -299,8 +304,9 @@ pub struct Rejected {
 pub struct Hold {
     /// `Uninstalled` or `Overridden`.
     pub cause: Cause,
-    /// The generation of the spec when the hold began. Any other ends it.
-    pub generation: i64,
+    /// The generation of the spec when the hold began. Any other, or none, ends it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub generation: Option<i64>,
 }
 
 /// What the Helm CLI did.

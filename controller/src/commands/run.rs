@@ -13,6 +13,7 @@ use tracing_subscriber::EnvFilter;
 
 use super::connection::ClusterArgs;
 use crate::operator::{self, DEFAULT_SERVICE, Settings};
+use crate::reconcile;
 
 const WEBHOOK_PORT: u16 = 9443;
 const METRICS_PORT: u16 = 8080;
@@ -93,11 +94,22 @@ enum LogFormat {
 pub fn run(args: &Args) -> anyhow::Result<()> {
     start_logging(args.log_format)?;
     super::block_on(async {
-        let _sources = hrr_source::Sources::new(args.source_options())?;
-        let _budget = args.budget();
-        let _concurrency = args.concurrency;
+        let sources = hrr_source::Sources::new(args.source_options())?;
         let settings = args.settings().await?;
-        operator::run(settings, |_metrics, _own_crd| std::future::pending::<()>()).await
+        let (config, selector) = (settings.config.clone(), settings.selector.clone());
+        operator::run(settings, |metrics, own_crd| {
+            reconcile::run(reconcile::Setup {
+                config: config.clone(),
+                namespace: args.namespace.clone(),
+                sources: sources.clone(),
+                budget: args.budget(),
+                selector: selector.clone(),
+                concurrency: args.concurrency.get().into(),
+                metrics,
+                own_crd,
+            })
+        })
+        .await
     })
 }
 

@@ -132,9 +132,16 @@ impl Metrics {
         self.drift_repairs.inc();
     }
 
-    /// Changes the number of resources that wait for a worker.
-    pub fn waiting_for_worker(&self, delta: i64) {
-        self.waiting.inc_by(delta);
+    /// Counts a resource as waiting for a worker, until the result is dropped.
+    pub fn waiting_for_worker(&self) -> impl Drop {
+        struct Waiting(Gauge);
+        impl Drop for Waiting {
+            fn drop(&mut self) {
+                self.0.dec();
+            }
+        }
+        self.waiting.inc();
+        Waiting(self.waiting.clone())
     }
 
     /// Records a resource's `Ready` condition. A resource has one series, whatever its reasons have been.

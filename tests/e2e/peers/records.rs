@@ -50,7 +50,6 @@ fn helm_and_hrr_use_each_others_records() {
             Phase::Succeeded
         );
 
-        record.hrr = Some(json!({"note": 1}));
         record.config["ratio"] = json!(2.0);
         api().apply("test", ns, &json!(record.to_secret(jiff::Timestamp::now()).unwrap())).must();
         assert_eq!(run(helm, ns, "get values web --all -o json").json()["ratio"], 2);
@@ -58,10 +57,10 @@ fn helm_and_hrr_use_each_others_records() {
         run(helm, ns, "test web --filter name=check").ok();
         let tested = read(ns, 1);
         assert!(tested.hooks.iter().all(|hook| hook.last_run.phase == Phase::Succeeded));
-        assert_eq!((tested.digest(), &tested.hrr), (record.digest(), &record.hrr));
+        assert_eq!(tested.digest(), record.digest());
 
         run(helm, ns, "rollback web 1").ok();
-        assert_eq!((read(ns, 1).digest(), read(ns, 2).hrr), (record.digest(), None));
+        assert_eq!(read(ns, 1).digest(), record.digest());
         run(helm, ns, "uninstall web").ok();
     }
 }

@@ -40,6 +40,11 @@ pub fn owner_of(object: &Value) -> Option<Owner> {
     Some(Owner { name: read(RELEASE_NAME)?, namespace: read(RELEASE_NAMESPACE)? })
 }
 
+/// Makes uninstalls and upgrades spare an object.
+pub fn keep(object: &mut Value) {
+    crate::json::annotate(object, RESOURCE_POLICY, "keep");
+}
+
 /// Whether an uninstall spares this object of the manifest. Helm spares it whatever the policy says.
 pub fn kept_on_uninstall(manifest_object: &Value) -> bool {
     manifest_object["metadata"]["annotations"].get(RESOURCE_POLICY).is_some()

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use crate::{DeletePolicy, Record};
 
 impl Record {
-    /// SHA-256, in hex, of the name, namespace, revision, manifest, hooks, values and the operator's notes. Status,
+    /// SHA-256, in hex, of the name, namespace, revision, manifest, hooks and values. Status,
     /// times, hook runs, labels and the chart play no part.
     pub fn digest(&self) -> String {
         let mut hash = Framed(Sha256::new());
@@ -37,7 +37,6 @@ impl Record {
         // Helm leaves out empty values.
         let no_values = self.config.as_object().is_some_and(|values| values.is_empty());
         hash.json(if no_values { &Value::Null } else { &self.config });
-        hash.text(&self.hrr.as_ref().map(Value::to_string).unwrap_or_default());
         hex::encode(hash.0.finalize())
     }
 }
@@ -99,7 +98,7 @@ mod tests {
 
     #[test]
     fn whatever_is_acted_on_changes_the_digest() {
-        let changes: [fn(&mut Record); 13] = [
+        let changes: [fn(&mut Record); 12] = [
             |_| (),
             |r| r.name.push('x'),
             |r| r.namespace.push('x'),
@@ -112,7 +111,6 @@ mod tests {
             |r| r.hooks[0].delete_policies.push("hook-failed".into()),
             |r| r.hooks.truncate(1),
             |r| r.config["replicas"] = json!("2"),
-            |r| r.hrr = None,
         ];
         let digests: std::collections::BTreeSet<_> = changes.map(digest_after).into();
         assert_eq!(digests.len(), changes.len());

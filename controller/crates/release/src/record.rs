@@ -29,9 +29,6 @@ pub struct Record {
     pub hooks: Vec<Hook>,
     /// `ssa` or `csa`: how Helm 4 is to upgrade from this revision. Absent means `csa`.
     pub apply_method: Option<String>,
-    /// The operator's notes on this revision. They outlast a rewrite of the record by Helm, as in `helm test`, and
-    /// are absent from any revision that Helm creates.
-    pub hrr: Option<Value>,
     /// The Secret's labels, less those that Helm's storage sets.
     pub labels: BTreeMap<String, String>,
 }
@@ -237,7 +234,6 @@ pub(crate) mod tests {
             manifest: "---\nkind: ConfigMap\n".into(),
             hooks: vec![hook("migrate", 0, &["pre-upgrade"]), hook("check", 0, &["test"])],
             apply_method: Some("ssa".into()),
-            hrr: Some(json!({"memo": ["s3cret"]})),
             labels: [("team".into(), "a".into())].into(),
         }
     }

@@ -101,8 +101,17 @@ impl Record {
         Ok(record)
     }
 
+    /// Fails if [`Record::to_secret`] would. Nearly every record would fit even uncompressed, and costs nothing here.
+    pub fn check_size(&self) -> Result<(), Error> {
+        let hooks: usize = self.hooks.iter().map(|hook| hook.manifest.len()).sum();
+        let texts = self.manifest.len() + hooks + self.info.notes.len() + self.chart.get().len();
+        let is_small = !nests_deeper(&self.config, NESTING)
+            && texts + self.config.to_string().len() + self.headroom() < SECRET_BYTES / 2;
+        if is_small { Ok(()) } else { self.encode().map(drop) }
+    }
+
     fn encode(&self) -> Result<String, Error> {
-        if self.hrr.iter().chain([&self.config]).any(|value| nests_deeper(value, NESTING)) {
+        if nests_deeper(&self.config, NESTING) {
             return Err(Error::Unwritable(format!(
                 "its values nest more than {NESTING} levels deep"
             )));
@@ -195,7 +204,7 @@ mod tests {
         );
         let read = Record::from_secret(&secret).unwrap();
         assert_eq!((read.digest(), chart(&read)), (written.digest(), chart(&written)));
-        assert_eq!((read.info, read.hooks, read.hrr), (written.info, written.hooks, written.hrr));
+        assert_eq!((read.info, read.hooks), (written.info, written.hooks));
         assert_eq!((read.labels, read.apply_method), (written.labels, written.apply_method));
     }
 
@@ -217,15 +226,6 @@ mod tests {
             (Status::Deployed, &LastRun::default())
         );
         assert_eq!(read.config, json!({}));
-    }
-
-    #[test]
-    fn notes_do_not_follow_the_chart_into_another_revision() {
-        let mut json: Value =
-            serde_json::from_slice(&stored::to_json(&record(), Detail::Whole).unwrap()).unwrap();
-        json["version"] = json!(5);
-        let read = Record::from_secret(&holding(json.to_string().as_bytes())).unwrap();
-        assert_eq!((&read.hrr, chart(&read)), (&None, chart(&record())));
     }
 
     #[test]

@@ -1,12 +1,7 @@
 //! A record as JSON.
-//!
-//! When Helm rewrites a record it drops every member that it does not know, but keeps the chart's files. So the
-//! operator's notes are stored as one more file of the chart. That file is named for its revision, because
-//! `helm rollback` copies the chart into a new one.
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
 use serde_json::{
@@ -18,8 +13,6 @@ use crate::{Hook, Info, Record};
 
 /// The most of a description that is stored.
 pub(crate) const DESCRIPTION_BYTES: usize = 4096;
-
-const NOTES_FOLDER: &str = ".hrr/revision-";
 
 /// How much of the chart is stored.
 #[derive(Clone, Copy, PartialEq)]
@@ -49,29 +42,10 @@ struct Stored<'a> {
     apply_method: Option<Cow<'a, str>>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct File<'a> {
-    name: Cow<'a, str>,
-    #[serde(borrow)]
-    data: Option<Cow<'a, str>>,
-}
-
 pub(crate) fn to_json(record: &Record, detail: Detail) -> serde_json::Result<Vec<u8>> {
-    let files;
     let mut chart: BTreeMap<Cow<str>, &RawValue> = serde_json::from_str(record.chart.get())?;
     if detail == Detail::Slim {
         chart.retain(|member, _| member == "metadata" || member == "values");
-    }
-    if let Some(notes) = &record.hrr {
-        let name = format!("{NOTES_FOLDER}{}", record.version).into();
-        let notes = to_raw_value(&File {
-            name,
-            data: Some(STANDARD.encode(serde_json::to_vec(notes)?).into()),
-        })?;
-        let mut list = files_of(&chart)?;
-        list.push(&notes);
-        files = to_raw_value(&list)?;
-        chart.insert("files".into(), &files);
     }
     let mut json =
         Vec::with_capacity(record.chart.get().len() + record.manifest.len() * 9 / 8 + 4096);
@@ -92,29 +66,12 @@ pub(crate) fn to_json(record: &Record, detail: Detail) -> serde_json::Result<Vec
 
 pub(crate) fn from_json(json: &[u8]) -> serde_json::Result<Record> {
     let stored: Stored = serde_json::from_slice(json)?;
-    let (mut hrr, mut files) = (None, Vec::new());
-    for raw in files_of(&stored.chart)? {
-        let file: File = serde_json::from_str(raw.get())?;
-        match file.name.strip_prefix(NOTES_FOLDER) {
-            None => files.push(raw),
-            Some(version) if version.parse() == Ok(stored.version) => {
-                let notes = STANDARD
-                    .decode(&*file.data.unwrap_or_default())
-                    .map_err(serde_json::Error::custom)?;
-                hrr = Some(serde_json::from_slice(&notes)?);
-            }
-            Some(_) => {}
-        }
-    }
-    let files = to_raw_value(&files)?;
-    let mut chart = stored.chart;
-    chart.insert("files".into(), &files);
     Ok(Record {
         name: stored.name.into_owned(),
         namespace: stored.namespace.into_owned(),
         version: stored.version,
         info: stored.info.into_owned(),
-        chart: Arc::from(to_raw_value(&chart)?),
+        chart: Arc::from(to_raw_value(&stored.chart)?),
         config: match stored.config.into_owned() {
             Value::Null => Value::Object(serde_json::Map::new()),
             values => values,
@@ -122,14 +79,8 @@ pub(crate) fn from_json(json: &[u8]) -> serde_json::Result<Record> {
         manifest: stored.manifest.into_owned(),
         hooks: stored.hooks.into_owned(),
         apply_method: stored.apply_method.map(Cow::into_owned),
-        hrr,
         labels: BTreeMap::new(),
     })
-}
-
-fn files_of<'a>(chart: &BTreeMap<Cow<str>, &'a RawValue>) -> serde_json::Result<Vec<&'a RawValue>> {
-    let Some(&files) = chart.get("files") else { return Ok(Vec::new()) };
-    serde_json::from_str(files.get()).map(Option::unwrap_or_default)
 }
 
 /// Go writes an empty list, map or pointer as null.

@@ -32,7 +32,7 @@ pub use error::Error;
 pub use funcs::Memo;
 pub use gotemplate::Budget;
 pub use manifests::{parse_objects, split_documents};
-pub use render::render;
+pub use render::{check_release_name, render};
 pub use request::{Asked, Document, Hook, Host, Rendered, Request};
 pub use values::Values;
 pub use yaml::{Error as YamlError, to_yaml};

@@ -42,7 +42,8 @@ pub fn render(chart: &Chart, request: &Request<'_>, host: &dyn Host) -> Result<R
     Ok(Rendered { crds, manifests, hooks, notes, asked: output.asked, memo: output.memo })
 }
 
-fn check_release_name(name: &str) -> Result<(), Error> {
+/// Fails if Helm would refuse the name for a release.
+pub fn check_release_name(name: &str) -> Result<(), Error> {
     let is_label = |label: &str| {
         let allowed = |b: u8| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-';
         !label.is_empty() && label.bytes().all(allowed) && label.trim_matches('-') == label

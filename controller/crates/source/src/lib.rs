@@ -139,6 +139,7 @@ async fn packaged(
     Ok(Fetched {
         value_files: request.value_files.iter().map(value_file).collect::<Result<_, _>>()?,
         digest: artifact.manifest_digest().unwrap_or(parsed.digest).to_string(),
+        content: parsed.digest.to_string(),
         chart: parsed.chart.clone(),
         pinned,
     })

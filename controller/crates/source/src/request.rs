@@ -122,6 +122,8 @@ pub struct Fetched {
     /// Names the content: `sha256:` of the archive or OCI manifest, or the commit. If the commit leaves dependencies
     /// open to a range, `+` and a hash of the built chart follow it.
     pub digest: String,
+    /// A hash of the chart alone, which a commit that does not touch it leaves the same.
+    pub content: String,
     /// The contents of the request's value files, in its order.
     pub value_files: Vec<Vec<u8>>,
     /// Whether the request names its content by a hash, so that looking again cannot give anything else.

@@ -4,14 +4,15 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use hrr_crd::{CrdPolicy, HelmRenderedRelease, Source};
+use hrr_crd::{CrdPolicy, HelmRenderedRelease};
 use hrr_objects::ObjectId;
 use hrr_render::{Budget, Capabilities, KubeVersion, Request, Values};
-use hrr_source::{Credentials, Fetched, Location, Sources};
+use hrr_source::{Credentials, Fetched, Sources};
 use serde_json::Value;
 
 use super::draft::Draft;
 use crate::commands::template::Offline;
+use crate::plan::location;
 
 /// Fills in the draft's objects. A failure is only noted: the resource is right without them.
 pub async fn inspect(draft: &mut Draft, sources: &Sources) {
@@ -47,28 +48,6 @@ async fn objects(resource: &HelmRenderedRelease, sources: &Sources) -> Result<Ve
             .join()
             .map_err(|_| anyhow!("the render stopped unexpectedly"))?
     })
-}
-
-fn location(source: &Source) -> Location {
-    match source.clone() {
-        Source { oci: Some(oci), .. } => Location::Oci {
-            plain_http: oci.plain_http(),
-            url: oci.url,
-            version: oci.version,
-            digest: oci.digest,
-        },
-        Source { git: Some(git), .. } => {
-            Location::Git { url: git.url, revision: git.revision, path: git.path }
-        }
-        Source { repository, .. } => {
-            let repository = repository.unwrap_or_default();
-            Location::Repository {
-                url: repository.url,
-                chart: repository.chart,
-                version: repository.version,
-            }
-        }
-    }
 }
 
 fn render(resource: &HelmRenderedRelease, fetched: &Fetched) -> Result<Vec<Value>> {

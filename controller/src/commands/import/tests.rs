@@ -351,7 +351,6 @@ fn a_release_keeps_its_values_to_itself_unless_asked() {
             .into(),
         hooks: Vec::new(),
         apply_method: None,
-        hrr: None,
         labels: [].into(),
     };
     let (resource, notes) =

@@ -26,6 +26,11 @@ impl Memo {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
+
+    /// Adds what a later render drew, so that a branch which comes back gets its earlier values.
+    pub fn extend(&mut self, later: &Memo) {
+        Arc::make_mut(&mut self.0).extend(BTreeMap::clone(&later.0));
+    }
 }
 
 impl fmt::Debug for Memo {

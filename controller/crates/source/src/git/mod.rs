@@ -84,6 +84,7 @@ pub(crate) async fn fetch(
     Ok(Fetched {
         chart: parsed.chart.clone(),
         digest,
+        content: parsed.digest.to_string(),
         value_files: contents,
         pinned: pinned.is_some() && !parsed.floating,
     })

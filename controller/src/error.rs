@@ -1,0 +1,225 @@
+//! What can keep a release from being deployed, and what follows from each cause.
+
+use std::fmt;
+
+use hrr_objects::{ObjectId, refusal};
+
+use crate::cluster::ApiError;
+
+/// The result of anything done for a release.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure. Its message may quote secret values, so it is redacted before anyone sees it.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// A request failed.
+    #[error("cannot {doing}: {}", explain(.cause))]
+    Api {
+        /// What the request was for, such as `apply Deployment team-a/web`.
+        doing: String,
+        /// The server's answer.
+        cause: ApiError,
+    },
+    /// The chart cannot be fetched.
+    #[error(transparent)]
+    Source(#[from] hrr_source::Error),
+    /// The Secret that `source.secretRef` names does not exist.
+    #[error("{0}, named in source.secretRef, does not exist")]
+    MissingCredentials(Box<ObjectId>),
+    /// An object or key that `valuesFrom` names does not exist.
+    #[error("{0}, named in valuesFrom, does not exist")]
+    MissingValues(String),
+    /// Values cannot be read.
+    #[error("{origin}: {cause}")]
+    Values {
+        /// Where they come from.
+        origin: String,
+        /// What is wrong with them.
+        cause: hrr_render::Error,
+    },
+    /// The chart cannot be rendered.
+    #[error(transparent)]
+    Render(#[from] hrr_render::Error),
+    /// The chart's output is no set of objects.
+    #[error("{0}")]
+    Manifest(String),
+    /// The cluster lacks a kind that the chart uses.
+    #[error(
+        "the cluster does not serve {0}; install its CRD, or use a chart version made for this cluster"
+    )]
+    UnknownKind(String),
+    /// An API is registered, but its server does not answer.
+    #[error("the API {0} is registered but unreachable")]
+    Unreachable(String),
+    /// The release's record cannot be written.
+    #[error(transparent)]
+    Record(#[from] hrr_release::Error),
+    /// The release or one of its objects belongs to something else.
+    #[error("{0}")]
+    Conflict(String),
+    /// The target namespace is missing.
+    #[error("namespace {0} does not exist; create it, or set createNamespace")]
+    MissingNamespace(String),
+    /// Resources wait for each other.
+    #[error("dependsOn forms a cycle: {0}")]
+    Cycle(String),
+    /// The server will not serve one of the chart's CRDs.
+    #[error("CRD {name} is not served: {why}")]
+    Crd {
+        /// The CRD.
+        name: String,
+        /// The server's reason.
+        why: String,
+    },
+    /// An upgrade changes what cannot change.
+    #[error("{object}: {fields} cannot change; {way_out}")]
+    Immutable {
+        /// The object.
+        object: Box<ObjectId>,
+        /// The fields.
+        fields: String,
+        /// What the user can do.
+        way_out: &'static str,
+    },
+    /// A hook failed.
+    #[error("{0}")]
+    Hook(String),
+    /// Something took longer than `spec.timeout`.
+    #[error("timed out waiting for {0}")]
+    Timeout(String),
+    /// The resource may have been written while its CRD lacked fields.
+    #[error("{0}")]
+    LostFields(String),
+    /// What a step was decided on no longer holds.
+    #[error("the cluster changed meanwhile")]
+    Outdated,
+}
+
+/// When a failed step is tried again. A change of anything that it depends on always counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Retry {
+    /// In a moment: the fault is likely to pass by itself.
+    Soon,
+    /// Every few seconds: trying is cheap, and someone may be putting it right.
+    Often,
+    /// Ever more rarely: trying writes to the cluster.
+    Rarely,
+    /// Never, as the result would be the same.
+    AfterChange,
+}
+
+impl Error {
+    /// The reason for the `Ready` condition, and when to try again.
+    pub fn class(&self) -> (&'static str, Retry) {
+        match self {
+            Self::Api { cause, .. } if cause.is_forbidden() => ("Forbidden", Retry::Often),
+            Self::Api { cause, .. } if cause.is_transient() => ("Retrying", Retry::Soon),
+            Self::Api { .. } => ("Rejected", Retry::Rarely),
+            Self::Unreachable(_) | Self::Outdated => ("Retrying", Retry::Soon),
+            Self::Source(_) => ("SourceFailed", Retry::Often),
+            Self::MissingCredentials(_) => ("SourceFailed", Retry::AfterChange),
+            Self::MissingValues(_) => ("ValuesMissing", Retry::AfterChange),
+            Self::Values { .. } | Self::Render(_) | Self::Manifest(_) => {
+                ("RenderFailed", Retry::AfterChange)
+            }
+            Self::UnknownKind(_) => ("UnknownKind", Retry::AfterChange),
+            Self::Record(_) => ("RecordFailed", Retry::AfterChange),
+            Self::Conflict(_) => ("Conflict", Retry::Often),
+            Self::MissingNamespace(_) => ("NamespaceMissing", Retry::Often),
+            Self::Cycle(_) => ("DependencyCycle", Retry::Often),
+            Self::Crd { .. } => ("CRDFailed", Retry::Rarely),
+            Self::Immutable { .. } => ("ImmutableField", Retry::AfterChange),
+            Self::Hook(_) => ("HookFailed", Retry::Rarely),
+            Self::Timeout(_) => ("TimedOut", Retry::Rarely),
+            Self::LostFields(_) => ("FieldsMayBeLost", Retry::AfterChange),
+        }
+    }
+
+    /// Whether the fault is likely to pass by itself.
+    pub fn is_transient(&self) -> bool {
+        self.class().1 == Retry::Soon
+    }
+
+    /// Whether somebody else wrote first, so that looking again is all that it takes.
+    pub fn is_race(&self) -> bool {
+        matches!(self, Self::Outdated) || self.api().is_some_and(|cause| cause.code == 409)
+    }
+
+    /// Whether the identity lacks a permission.
+    pub fn is_forbidden(&self) -> bool {
+        self.api().is_some_and(ApiError::is_forbidden)
+    }
+
+    /// The server's answer, if a request failed.
+    pub fn api(&self) -> Option<&ApiError> {
+        match self {
+            Self::Api { cause, .. } => Some(cause),
+            _ => None,
+        }
+    }
+}
+
+fn explain(cause: &ApiError) -> String {
+    let Some(grant) = refusal::what_to_grant(&cause.message).filter(|_| cause.code == 403) else {
+        return cause.message.clone();
+    };
+    let named = ["User \"", "user \""].iter().find_map(|lead| cause.message.split_once(lead));
+    let user = named.and_then(|(_, rest)| rest.split('"').next());
+    match user {
+        Some(user) if user.starts_with(DEFAULT_USER_PREFIX) => format!(
+            "forbidden for the default identity, which is only an admin of its own namespace; set \
+             serviceAccountName to an account, and {grant}"
+        ),
+        Some(user) => format!("forbidden for {user}; {grant}"),
+        None => format!("forbidden; {grant}"),
+    }
+}
+
+/// With a namespace after it, the user that a release acts as unless it names a ServiceAccount.
+pub const DEFAULT_USER_PREFIX: &str = "hrr:namespace:";
+
+/// Says what a failed request was for.
+pub trait Doing<T> {
+    /// As in `.doing("apply", &target)`.
+    fn doing(self, verb: &str, object: impl fmt::Display) -> Result<T>;
+}
+
+impl<T> Doing<T> for Result<T, ApiError> {
+    fn doing(self, verb: &str, object: impl fmt::Display) -> Result<T> {
+        self.map_err(|cause| Error::Api { doing: format!("{verb} {object}"), cause })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(code: u16, message: &str) -> Error {
+        Err::<(), _>(ApiError { code, message: message.into() })
+            .doing("read", "Node a")
+            .unwrap_err()
+    }
+
+    #[test]
+    fn a_missing_permission_names_the_identity_and_what_to_grant() {
+        let message = |user: &str| {
+            format!(
+                r#"nodes "a" is forbidden: User "{user}" cannot get resource "nodes" in API group "" at the cluster scope"#
+            )
+        };
+        let default = refusal(403, &message("hrr:namespace:team-a"));
+        assert_eq!(default.class().0, "Forbidden");
+        assert!(default.to_string().contains("set serviceAccountName"), "{default}");
+        let named = refusal(403, &message("system:serviceaccount:a:user")).to_string();
+        assert!(named.contains("for system:serviceaccount:a:user; grant get on nodes"), "{named}");
+    }
+
+    #[test]
+    fn only_faults_that_pass_are_retried_soon() {
+        assert!(refusal(500, "failed calling webhook").is_transient());
+        assert!(
+            !refusal(500, "failed to create typed patch object: expected string").is_transient()
+        );
+        assert_eq!(refusal(403, "exceeded quota").class(), ("Rejected", Retry::Rarely));
+    }
+}

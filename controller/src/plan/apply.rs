@@ -1,0 +1,146 @@
+//! Applies one object as Helm 4 would, without undoing what is rightly other controllers' work.
+
+use hrr_objects::{ObjectId, fields, mend, refusal};
+use serde_json::Value;
+
+use super::{Object, Release};
+use crate::cluster::{ApiError, Mode, Target, kinds};
+use crate::error::{Doing, Error, Result};
+
+/// Why an object is applied, which decides what `drift.ignore` means for it.
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    /// To deploy it over this earlier body, if there was one. An ignored field is set only if the chart changed it.
+    Deploy(Option<&'a Value>),
+    /// To undo drift. Ignored fields stay as they are.
+    Repair,
+}
+
+/// The result of an apply.
+pub struct Applied {
+    /// The object as it now is, or would be.
+    pub live: Value,
+    /// What had to be mended for the server to take it.
+    pub warnings: Vec<String>,
+}
+
+impl Release {
+    /// Whether `drift.ignore` covers the whole object.
+    pub fn ignores(&self, id: &ObjectId) -> bool {
+        self.ignore_rules(id).any(<[String]>::is_empty)
+    }
+
+    fn ignore_rules(&self, id: &ObjectId) -> impl Iterator<Item = &[String]> {
+        let matches = |wanted: &Option<String>, actual: &str| {
+            wanted.as_ref().is_none_or(|wanted| wanted == actual)
+        };
+        let rules = self.resource.drift_ignore().iter();
+        rules
+            .filter(move |rule| matches(&rule.kind, &id.kind) && matches(&rule.name, &id.name))
+            .map(|rule| rule.paths())
+    }
+
+    /// What to apply over a live object: its body, less what is left to others.
+    pub async fn adapt(
+        &self,
+        object: &Object,
+        live: Option<&Value>,
+        purpose: Purpose<'_>,
+    ) -> Result<Value> {
+        let mut body = object.body.clone();
+        let Some(live) = live else { return Ok(body) };
+        let unchanged = |pointer: &&String| match purpose {
+            Purpose::Deploy(before) => {
+                before.is_none_or(|before| before.pointer(pointer) == body.pointer(pointer))
+            }
+            Purpose::Repair => true,
+        };
+        let ignored: Vec<_> =
+            self.ignore_rules(&object.target.id).flatten().filter(unchanged).cloned().collect();
+        let autoscaled = fields::may_be_autoscaled(&body, live)
+            && self.is_autoscaled(&object.target.id, live).await?;
+        fields::leave_to_others(&mut body, live, autoscaled, &ignored);
+        Ok(body)
+    }
+
+    async fn is_autoscaled(&self, id: &ObjectId, live: &Value) -> Result<bool> {
+        match self.client.items(&kinds::AUTOSCALER, &id.namespace, &[]).await {
+            // An identity that may not see autoscalers can still see who set the count.
+            Err(refusal) if refusal.is_forbidden() => {
+                Ok(fields::rival(live, &["/spec/replicas".into()])
+                    .is_some_and(|manager| manager == "kube-controller-manager"))
+            }
+            autoscalers => Ok(autoscalers
+                .doing("list the autoscalers in namespace", &id.namespace)?
+                .iter()
+                .any(|autoscaler| fields::is_scale_target(autoscaler, id))),
+        }
+    }
+
+    /// Makes ours the fields that earlier tools set, so that an apply which drops one of them removes it.
+    pub async fn take_over(&self, target: &Target, live: &mut Value) -> Result<()> {
+        if let Some(patch) = fields::takeover_patch(live) {
+            *live = self.patch_managers(target, &patch).await?;
+        }
+        Ok(())
+    }
+
+    /// Applies an adapted body. An object that was read as `live` and has gone since is not created again.
+    pub async fn apply(
+        &self,
+        object: &Object,
+        mut body: Value,
+        live: Option<&Value>,
+        mode: Mode,
+    ) -> Result<Applied> {
+        let target = &object.target;
+        if let Some(live) = live {
+            body["metadata"]["uid"] = live["metadata"]["uid"].clone();
+        }
+        let mut version_patch = live.and_then(fields::version_patch).filter(|_| mode == Mode::Real);
+        let mut warnings = Vec::new();
+        loop {
+            let refusal = match self.client.apply(target, fields::MANAGER, &body, mode).await {
+                Ok(live) => return Ok(Applied { live, warnings }),
+                Err(refusal) => refusal,
+            };
+            let mended = mend::after_refusal(&mut body, &refusal.message);
+            if !mended.is_empty() {
+                warnings.extend(mended.iter().map(|warning| format!("{target}: {warning}")));
+            } else if let Some(patch) = version_patch.take().filter(|_| refusal.code == 500) {
+                self.patch_managers(target, &patch).await?;
+            } else {
+                return Err(explain(object, live, refusal));
+            }
+        }
+    }
+
+    async fn patch_managers(&self, target: &Target, patch: &Value) -> Result<Value> {
+        self.client.patch(target, "", patch).await.doing("take over the fields of", target)
+    }
+}
+
+fn explain(object: &Object, live: Option<&Value>, refusal: ApiError) -> Error {
+    let id = &object.target.id;
+    let Some((mut fields, live)) = refusal::immutable_fields(&refusal.message).zip(live) else {
+        return Error::Api { doing: format!("apply {id}"), cause: refusal };
+    };
+    // Of a StatefulSet or a Pod the server says only that something in `spec` may not change.
+    if fields == "spec" {
+        let mutable = ["/spec/replicas", "/spec/template/", "/spec/updateStrategy"];
+        let changed = fields::differences(&object.body, live);
+        let culprits = changed.iter().filter(|at| {
+            at.starts_with("/spec/") && !mutable.iter().any(|free| at.starts_with(free))
+        });
+        let culprits: Vec<_> = culprits.take(3).map(|at| at[1..].replace('/', ".")).collect();
+        if !culprits.is_empty() {
+            fields = culprits.join(", ");
+        }
+    }
+    let way_out = if id.holds_data() {
+        "undo the change, or move the data and delete the object"
+    } else {
+        "undo the change, delete the object, or set onImmutableChange: Recreate"
+    };
+    Error::Immutable { object: Box::new(id.clone()), fields, way_out }
+}

@@ -1,0 +1,100 @@
+//! What templates are told of the cluster's version and APIs, and whether those answers still stand.
+
+use hrr_crd::HelmRenderedRelease;
+use hrr_crd::status::Asked;
+use hrr_render::{Capabilities, KubeVersion};
+
+use super::digest;
+use crate::cluster::Catalog;
+use crate::error::{Error, Result};
+
+/// The cluster as a render sees it. An API that the last render found and that is now unreachable is still there.
+pub fn capabilities(
+    resource: &HelmRenderedRelease,
+    catalog: &Catalog,
+    before: &Asked,
+) -> Result<Capabilities> {
+    let version = match &resource.spec.kube_version {
+        Some(text) => KubeVersion::parse(text)
+            .map_err(|cause| Error::Values { origin: "spec.kubeVersion".into(), cause })?,
+        None => catalog.kube_version(),
+    };
+    let unreachable = before.present_apis.iter().filter(|api| catalog.is_unreachable(api));
+    let extra = resource.api_versions().iter().chain(unreachable).cloned();
+    Ok(Capabilities::new(version, catalog.apis().clone()).with_extra(extra))
+}
+
+/// What a render asked and was told, less what the spec decides.
+pub fn note(resource: &HelmRenderedRelease, catalog: &Catalog, asked: &hrr_render::Asked) -> Asked {
+    let answered = |answer: bool| {
+        let of_cluster =
+            asked.apis.iter().filter(|(api, _)| !resource.api_versions().contains(api));
+        of_cluster.filter(|(_, given)| **given == answer).map(|(api, _)| api.clone()).collect()
+    };
+    Asked {
+        present_apis: answered(true),
+        absent_apis: answered(false),
+        all_apis: asked.all_apis.then(|| digest(catalog.apis().iter())),
+        kube_version: (asked.kube_version && resource.spec.kube_version.is_none())
+            .then(|| catalog.kube_version().version),
+        lookups: Vec::new(),
+    }
+}
+
+/// The answers that the cluster would now give differently, in words.
+pub fn changed_answers(asked: &Asked, catalog: &Catalog) -> Vec<String> {
+    let served = |api: &&String| catalog.apis().contains(*api);
+    let added = asked.absent_apis.iter().filter(served).map(|api| format!("{api} is now served"));
+    let removed =
+        asked.present_apis.iter().filter(|api| !served(api) && !catalog.is_unreachable(api));
+    let mut changes: Vec<_> =
+        added.chain(removed.map(|api| format!("{api} is no longer served"))).collect();
+    // While an API is unreachable, nobody knows the whole list.
+    if let Some(all) = &asked.all_apis
+        && catalog.unreachable().is_empty()
+        && *all != digest(catalog.apis().iter())
+    {
+        changes.push("the list of APIs changed".into());
+    }
+    let version = catalog.kube_version().version;
+    if asked.kube_version.as_ref().is_some_and(|before| *before != version) {
+        changes.push(format!("Kubernetes is now {version}"));
+    }
+    changes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_each_answer_that_changed() {
+        let asked = Asked {
+            present_apis: vec![
+                "apps/v1".into(),
+                "policy/v1beta1".into(),
+                "metrics.k8s.io/v1beta1".into(),
+            ],
+            absent_apis: vec!["v1/ConfigMap".into(), "example.com/v1".into()],
+            kube_version: Some("v1.33.0".into()),
+            ..Asked::default()
+        };
+        assert_eq!(
+            changed_answers(&asked, &Catalog::example()),
+            [
+                "v1/ConfigMap is now served",
+                "policy/v1beta1 is no longer served",
+                "Kubernetes is now v1.34.3+IKS"
+            ]
+        );
+    }
+
+    #[test]
+    fn an_unreachable_api_stays_only_for_a_release_that_found_it() {
+        let api = "metrics.k8s.io/v1beta1";
+        let resource = HelmRenderedRelease::new("a", <_>::default());
+        let has = |before| capabilities(&resource, &Catalog::example(), &before).unwrap().has(api);
+        assert!(has(Asked { present_apis: vec![api.into()], ..Asked::default() }));
+        assert!(!has(Asked::default()));
+    }
+}

@@ -1,0 +1,92 @@
+//! Compares a chart's CRDs with the cluster's, and applies them.
+
+use hrr_crd::{CrdPolicy, status};
+use hrr_objects::crd::{self, Claim, Verdict};
+use hrr_render::semver::Version;
+use serde_json::Value;
+
+use super::{Object, Release, in_parallel};
+use crate::cluster::{Mode, Target, kinds, meta};
+use crate::error::{Doing, Error, Result};
+
+/// One CRD of a chart, and what is to be done about it.
+pub struct CrdChange {
+    /// The CRD.
+    pub target: Target,
+    /// How it is in the cluster.
+    pub live: Option<Value>,
+    /// Whether it is applied.
+    pub verdict: Verdict,
+}
+
+impl CrdChange {
+    /// The CRD as status lists it.
+    pub fn entry(&self) -> status::Crd {
+        let message = match &self.verdict {
+            Verdict::Leave(why) => format!("left as it is: {why}"),
+            _ => String::new(),
+        };
+        status::Crd { name: self.target.id.name.clone(), message }
+    }
+}
+
+impl Release {
+    /// Decides about each CRD. `inherited` says that the chart came with an adopted Helm release.
+    pub async fn survey_crds(
+        &self,
+        crds: &[Value],
+        chart: &status::Chart,
+        inherited: bool,
+    ) -> Result<Vec<CrdChange>> {
+        let claim = &Claim {
+            owner: self.owner(),
+            chart: chart.name.clone(),
+            chart_version: chart.version.clone(),
+            may_upgrade: self.resource.crds() == CrdPolicy::Upgrade,
+            take_ownership: self.resource.take_ownership(),
+            inherited,
+        };
+        let is_older = |a: &str, b: &str| matches!((Version::parse(a), Version::parse(b)), (Ok(a), Ok(b)) if a < b);
+        let mut decisions = Vec::new();
+        for desired in crds {
+            decisions.push(async move {
+                if desired["apiVersion"] != kinds::CRD.api_version {
+                    let needed = format!("{} CustomResourceDefinition", desired["apiVersion"])
+                        .replace('"', "");
+                    return Err(Error::UnknownKind(format!(
+                        "{needed}, which {} needs",
+                        meta(desired, "name")
+                    )));
+                }
+                let target = kinds::CRD.target("", meta(desired, "name"));
+                let live = self.read(&target).await?;
+                let verdict = crd::decide(desired, live.as_ref(), claim, is_older);
+                Ok(CrdChange { target, live, verdict })
+            });
+        }
+        in_parallel(decisions).await
+    }
+
+    /// Applies a CRD if that is the verdict, and returns it as it then is.
+    pub async fn apply_crd(&self, change: &CrdChange, mode: Mode) -> Result<Option<Value>> {
+        let Verdict::Apply(body) = &change.verdict else { return Ok(None) };
+        let mut live = change.live.clone();
+        if let Some(live) = live.as_mut().filter(|_| mode == Mode::Real) {
+            self.take_over(&change.target, live).await?;
+            if let Some(patch) = crd::conversion_patch(body, live) {
+                *live = self
+                    .client
+                    .patch(&change.target, "", &patch)
+                    .await
+                    .doing("update", &change.target)?;
+            }
+        }
+        let object = Object { target: change.target.clone(), body: Value::Null };
+        let mut body = body.clone();
+        // The verdict holds for the CRD that was read. Another release may be creating or upgrading it right now.
+        if let Some(live) = &live {
+            body["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+        }
+        Ok(Some(self.apply(&object, body, live.as_ref(), mode).await?.live))
+    }
+}

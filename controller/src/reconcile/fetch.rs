@@ -1,0 +1,83 @@
+//! Fetches a release's chart without holding its task, so that a slow source delays no repair.
+
+use std::time::Duration;
+
+use futures::FutureExt;
+use hrr_render::semver::Version;
+use hrr_source::Fetched;
+use tokio::sync::oneshot;
+
+use super::pacing;
+use super::worker::Worker;
+use crate::error::Result;
+use crate::plan::References;
+use crate::task::{self, Task};
+
+/// How old an index may be when a new spec asks it for the newest version.
+const FRESH: Duration = Duration::from_secs(2);
+/// A fetch that ends within this time is not worth a status of its own.
+const BRIEF: Duration = Duration::from_millis(1500);
+
+/// A fetch under way, which wakes the task when it ends.
+pub struct Fetch {
+    result: oneshot::Receiver<Result<Fetched>>,
+    _task: Task,
+}
+
+impl Fetch {
+    pub fn is_done(&self) -> bool {
+        !self.result.is_empty()
+    }
+}
+
+impl Worker {
+    /// The chart, or `None` while it is being fetched.
+    pub(super) fn fetch(&mut self, references: &References) -> Option<Result<Fetched>> {
+        let fetched = match &mut self.inputs.fetch {
+            Some(fetch) => fetch.result.try_recv().ok()?,
+            None => self.start_fetch(references)?,
+        };
+        (self.inputs.fetch, self.inputs.forced) = (None, false);
+        self.inputs.source =
+            Some(fetched.as_ref().map(drop).map_err(|error| self.redact(&error.to_string())));
+        Some(fetched)
+    }
+
+    fn start_fetch(&mut self, references: &References) -> Option<Result<Fetched>> {
+        let request = references.request(&self.release, self.max_age());
+        let sources = self.cx.renderer.sources.clone();
+        let mut fetch = Box::pin(async move { Ok(sources.fetch(&request?).await?) });
+        if let Some(cached) = (&mut fetch).now_or_never() {
+            return Some(cached);
+        }
+        let (send, result) = oneshot::channel();
+        let mailbox = self.mailbox.clone();
+        let task = task::spawn(async move {
+            if send.send(fetch.await).is_ok() {
+                mailbox.wake();
+            }
+        });
+        self.inputs.fetch = Some(Fetch { result, _task: task });
+        self.quiet_until = Some(pacing::later(BRIEF));
+        None
+    }
+
+    fn max_age(&self) -> Duration {
+        let resource = &self.release.resource;
+        let source = &resource.spec.source;
+        let version = source
+            .repository
+            .as_ref()
+            .map(|chart| &chart.version)
+            .or(source.oci.as_ref().map(|chart| &chart.version));
+        let is_exact = version
+            .and_then(Option::as_deref)
+            .is_some_and(|version| Version::parse(version).is_ok());
+        match self.inputs.behind && !is_exact {
+            _ if self.inputs.forced => Duration::ZERO,
+            true => FRESH,
+            // Others' fetches count, but must not put ours off by a whole interval.
+            false => resource.interval() / 2,
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! Keeps a task's view of its release's records current, and reads only those that status vouches for.
+
+use std::collections::HashMap;
+
+use hrr_crd::status::Revision;
+use hrr_objects::ObjectId;
+use hrr_release::Record;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::custody::{self, Custody, Evidence};
+use super::worker::Worker;
+use crate::cluster::{Notice, Subscription, View, kinds};
+use crate::error::{Doing, Error, Result};
+use crate::plan::{Entry, History, Manifest, Stage, Stored};
+
+#[derive(Default)]
+pub struct Records {
+    pub history: History,
+    /// Whether the history is as the cluster has it.
+    current: bool,
+    /// The salted digest of the record with this resourceVersion.
+    digest: Option<(u64, Option<String>)>,
+    pub uninstall_seen: bool,
+    /// Whether the objects were found to have outlived the records.
+    pub survived: bool,
+    /// A revision that cannot be rolled back to.
+    pub unusable: Option<u32>,
+    subscription: Option<Subscription>,
+}
+
+impl Records {
+    /// Makes the next observation ask the server.
+    pub fn forget(&mut self) {
+        self.current = false;
+    }
+}
+
+impl Worker {
+    pub(super) async fn observe(&mut self) -> Result<Custody> {
+        self.release.catalog =
+            self.cx.discovery.current().await.doing("discover", "the cluster's APIs")?;
+        if self.records.subscription.is_none() {
+            self.records.subscription = Some(self.follow_records().await);
+        }
+        self.read_record_mail();
+        if !self.records.current {
+            let history = self.list_history().await?;
+            if history.0 != self.records.history.0 {
+                self.records.survived = false;
+                self.reconsider();
+            }
+            (self.records.history, self.records.current) = (history, true);
+        }
+        let digest = self.newest_digest().await?;
+        self.match_ledger(digest.as_deref());
+        Ok(custody::judge(&Evidence {
+            history: &self.records.history,
+            ledger: &self.status.ledger,
+            digest: digest.as_deref(),
+            uninstall_seen: self.records.uninstall_seen,
+            survived: self.records.survived,
+            timeout: self.release.resource.timeout(),
+            now: Timestamp::now(),
+        }))
+    }
+
+    async fn follow_records(&self) -> Subscription {
+        let sink = self.mailbox.sink(|mail, notice| match notice {
+            Notice::Changed(secret) | Notice::Deleted(secret) => {
+                let deleted = matches!(notice, Notice::Deleted(_));
+                mail.records
+                    .extend(Entry::of(secret).map(|entry| (entry.uid.clone(), (entry, deleted))));
+            }
+            Notice::Gap => mail.records_gap = true,
+        });
+        let owner = self.release.owner();
+        self.cx
+            .watches
+            .subscribe(&kinds::SECRET, View::Records, &owner.namespace, &owner.name, sink)
+            .await
+    }
+
+    /// Tells news from the echo of our own writes.
+    pub(super) fn read_record_mail(&mut self) {
+        let mut mail = self.mailbox.open();
+        let (records, ledger) = (&mut self.records, &self.status.ledger);
+        records.current &= !std::mem::take(&mut mail.records_gap);
+        let ours = || ledger.deployed.iter().chain(&ledger.attempt);
+        for (seen, deleted) in std::mem::take(&mut mail.records).into_values() {
+            let known = records.history.get(seen.number).filter(|known| known.uid == seen.uid);
+            records.current &=
+                known.map_or(deleted, |known| !deleted && known.version >= seen.version);
+            let is_ours = ours().any(|revision| revision.uid.as_ref() == Some(&seen.uid));
+            let is_over_ours =
+                known.is_some() && ours().any(|revision| revision.number < seen.number);
+            records.uninstall_seen |= seen.is_uninstalled_by_cli() && (is_ours || is_over_ours);
+        }
+    }
+
+    async fn newest_digest(&mut self) -> Result<Option<String>> {
+        let ledger = &self.status.ledger;
+        let mut known = ledger.deployed.iter().chain(&ledger.attempt).chain(&ledger.intent);
+        let newest = self.records.history.newest();
+        let Some(&Entry { number, version, .. }) =
+            newest.filter(|newest| known.any(|ours| ours.number == newest.number))
+        else {
+            return Ok(None);
+        };
+        if self.records.digest.as_ref().is_none_or(|(of, _)| *of != version) {
+            let stored = self.release.read_record(number).await?;
+            if stored.as_ref().is_some_and(|stored| stored.entry.version != version) {
+                return Err(Error::Outdated);
+            }
+            let digest = stored.as_ref().map(|stored| stored.entry.salted(&stored.record.digest()));
+            self.records.digest = Some((version, digest));
+            self.pass.record = stored.map(Box::new);
+        }
+        Ok(self.records.digest.as_ref().and_then(|(_, digest)| digest.clone()))
+    }
+
+    /// An intent whose record exists is an attempt, and any other came to nothing.
+    fn match_ledger(&mut self, digest: Option<&str>) {
+        let (ledger, newest) = (&mut self.status.ledger, self.records.history.newest());
+        let is_newest = |revision: &Revision| {
+            newest.is_some_and(|newest| custody::matches(newest, digest, revision))
+        };
+        if let Some(intent) = ledger.intent.take() {
+            if is_newest(&intent) {
+                (ledger.attempt, ledger.reclaiming) = (Some(intent), false);
+            } else if !custody::remembers(ledger) {
+                ledger.strays.clear();
+            }
+        }
+        for revision in ledger
+            .deployed
+            .iter_mut()
+            .chain(&mut ledger.attempt)
+            .filter(|revision| is_newest(revision))
+        {
+            revision.uid = newest.map(|newest| newest.uid.clone());
+        }
+    }
+
+    /// A revision's record, if it exists and is as we wrote it.
+    pub(super) async fn trusted(&mut self, revision: &Revision) -> Result<Option<Stored>> {
+        let Some(entry) = self.records.history.get(revision.number) else { return Ok(None) };
+        let stored = match self.pass.record.take_if(|stored| stored.entry == *entry) {
+            Some(stored) => Some(*stored),
+            None => self.release.read_record(revision.number).await?,
+        };
+        Ok(stored.filter(|stored| stored.is(revision)))
+    }
+
+    /// A record's objects. The redactor learns of its Secrets, hooks included.
+    pub(super) fn manifest_of(&mut self, record: &Record) -> Result<Manifest> {
+        let manifest =
+            Manifest::parse(&record.manifest, &self.release.owner(), &self.release.catalog)?;
+        manifest.objects.iter().for_each(|object| self.redactor.add_object(&object.body));
+        Ok(manifest)
+    }
+
+    /// The bodies of the deployed revision's objects. None, if its record is not to be trusted.
+    pub(super) async fn deployed_bodies(&mut self) -> Result<HashMap<ObjectId, Value>> {
+        let Some(revision) = self.status.ledger.deployed.clone() else { return Ok(HashMap::new()) };
+        let Some(stored) = self.trusted(&revision).await? else { return Ok(HashMap::new()) };
+        let objects = self.manifest_of(&stored.record)?.objects;
+        self.pass.record = Some(Box::new(stored));
+        Ok(objects.into_iter().map(|object| (object.target.id, object.body)).collect())
+    }
+
+    /// Writes a record as ours, over `read` if that is given.
+    pub(super) async fn write(
+        &mut self,
+        record: &Record,
+        stage: Option<Stage>,
+        read: Option<&Entry>,
+    ) -> Result<Entry> {
+        let entry = self.release.write_record(record, stage, read).await?;
+        self.records.history.put(entry.clone());
+        if self.records.history.newest() == Some(&entry) {
+            self.records.digest = Some((entry.version, Some(entry.salted(&record.digest()))));
+        }
+        Ok(entry)
+    }
+
+    /// Stores the changes made to a record and its stage.
+    pub(super) async fn save(&mut self, stored: &mut Stored) -> Result<()> {
+        stored.entry = self.write(&stored.record, stored.entry.stage, Some(&stored.entry)).await?;
+        Ok(())
+    }
+
+    /// Changes the status of a record that need not be ours.
+    pub(super) async fn restate(
+        &mut self,
+        number: u32,
+        status: hrr_release::Status,
+        description: Option<&str>,
+    ) -> Result<()> {
+        let entry = self.records.history.get(number);
+        let stored = match self.pass.record.take_if(|stored| Some(&stored.entry) == entry) {
+            Some(stored) => Some(*stored),
+            None => self.release.read_record(number).await?,
+        };
+        let Some(mut stored) = stored else { return Ok(()) };
+        // A CLI has written it since we looked, perhaps to say that it is uninstalling.
+        if Some(&stored.entry) != entry {
+            return Err(Error::Outdated);
+        }
+        stored.record.info.status = status;
+        if let Some(description) = description {
+            description.clone_into(&mut stored.record.info.description);
+        }
+        if status == hrr_release::Status::Uninstalling {
+            stored.entry.stage = Some(Stage::Objects);
+        }
+        self.save(&mut stored).await
+    }
+
+    pub(super) async fn delete_record(&mut self, entry: &Entry) -> Result<()> {
+        self.release.delete_record(entry).await?;
+        self.records.history.remove(entry.number);
+        Ok(())
+    }
+}

@@ -1,0 +1,118 @@
+//! The resources as last seen, and who depends on whom.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::sync::Arc;
+
+use hrr_crd::HelmRenderedRelease;
+use kube::ResourceExt;
+use parking_lot::Mutex;
+
+use super::mailbox::Mailbox;
+
+/// Names a resource.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Key {
+    pub fn of(resource: &impl ResourceExt) -> Self {
+        Self { namespace: resource.namespace().unwrap_or_default(), name: resource.name_any() }
+    }
+
+    /// What a resource names in `dependsOn`.
+    pub fn dependencies(resource: &HelmRenderedRelease) -> impl Iterator<Item = Self> {
+        resource.depends_on().iter().map(|dependency| Self {
+            namespace: dependency
+                .namespace
+                .clone()
+                .or_else(|| resource.namespace())
+                .unwrap_or_default(),
+            name: dependency.name.clone(),
+        })
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// A resource without the record of who wrote its status, which is most of its size.
+pub fn share(mut resource: HelmRenderedRelease) -> Arc<HelmRenderedRelease> {
+    resource.managed_fields_mut().retain(|entry| entry.subresource.is_none());
+    resource.managed_fields_mut().shrink_to_fit();
+    Arc::new(resource)
+}
+
+#[derive(Default)]
+pub struct Registry(Mutex<Index>);
+
+#[derive(Default)]
+struct Index {
+    resources: HashMap<Key, (Arc<HelmRenderedRelease>, Arc<Mailbox>)>,
+    dependents: HashMap<Key, HashSet<Key>>,
+}
+
+impl Registry {
+    /// Takes a resource's newest version, and returns the mailbox that it went to.
+    pub fn put(&self, key: &Key, resource: Arc<HelmRenderedRelease>) -> Arc<Mailbox> {
+        let mut index = self.0.lock();
+        let mailbox = index.take(key).unwrap_or_default();
+        for dependency in Key::dependencies(&resource) {
+            index.dependents.entry(dependency).or_default().insert(key.clone());
+        }
+        index.resources.insert(key.clone(), (resource.clone(), mailbox.clone()));
+        mailbox.post(|mail| mail.resource = Some(resource));
+        mailbox
+    }
+
+    pub fn remove(&self, key: &Key) {
+        self.0.lock().take(key);
+    }
+
+    pub fn get(&self, key: &Key) -> Option<Arc<HelmRenderedRelease>> {
+        self.0.lock().resources.get(key).map(|(resource, _)| resource.clone())
+    }
+
+    pub fn by_uid(&self, uid: &str) -> Option<Arc<HelmRenderedRelease>> {
+        let index = self.0.lock();
+        let mut resources = index.resources.values().map(|(resource, _)| resource);
+        resources.find(|resource| resource.metadata.uid.as_deref() == Some(uid)).cloned()
+    }
+
+    /// The resources that name this one in `dependsOn`.
+    pub fn dependents(&self, key: &Key) -> Vec<Arc<HelmRenderedRelease>> {
+        let index = self.0.lock();
+        let dependents = index.dependents.get(key).into_iter().flatten();
+        dependents.filter_map(|dependent| Some(index.resources.get(dependent)?.0.clone())).collect()
+    }
+}
+
+impl Index {
+    /// Takes a resource out, and wakes those that may be waiting for it to be ready or gone.
+    fn take(&mut self, key: &Key) -> Option<Arc<Mailbox>> {
+        let dependents = self.dependents.get(key).into_iter().flatten();
+        dependents
+            .filter_map(|dependent| self.resources.get(dependent))
+            .for_each(|(_, mailbox)| mailbox.wake());
+        let (resource, mailbox) = self.resources.remove(key)?;
+        for dependency in Key::dependencies(&resource) {
+            if let Some((awaited, mailbox)) = self.resources.get(&dependency)
+                && awaited.metadata.deletion_timestamp.is_some()
+            {
+                mailbox.wake();
+            }
+            if let Some(dependents) = self.dependents.get_mut(&dependency)
+                && dependents.remove(key)
+                && dependents.is_empty()
+            {
+                self.dependents.remove(&dependency);
+            }
+        }
+        Some(mailbox)
+    }
+}

@@ -1,0 +1,402 @@
+//! One resource's task: what it remembers between passes, and the pass itself.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use hrr_crd::status::Status;
+use hrr_crd::{HelmRenderedRelease, OnExternalChange, annotations};
+use hrr_objects::ObjectId;
+use hrr_objects::redact::Redactor;
+use jiff::Timestamp;
+use kube::ResourceExt;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::custody::{Custody, remembers};
+use super::decide::{self, Facts, Step};
+use super::deploy::Plan;
+use super::lanes::Lane;
+use super::mailbox::Mailbox;
+use super::observe::Records;
+use super::prepare::InputState;
+use super::publish::Event;
+use super::registry::Key;
+use super::report::Obstacle;
+use super::upkeep::Upkeep;
+use super::{Context, identity, pacing};
+use crate::cluster::Subscription;
+use crate::error::{Error, Result};
+use crate::plan::{Release, Stored, changed_answers};
+
+/// A pass that has not come to rest after so many steps makes way for others.
+const MAX_STEPS: usize = 16;
+const AFTER_PANIC: Duration = Duration::from_secs(60);
+
+pub struct Worker {
+    pub(super) cx: Arc<Context>,
+    pub(super) lane: Arc<Lane>,
+    pub(super) mailbox: Arc<Mailbox>,
+    /// Stays the same throughout a pass.
+    pub(super) release: Release,
+    /// The resource as the server last had it.
+    pub(super) latest: Arc<HelmRenderedRelease>,
+    /// The status as it should be. Only this task writes it, so it is never behind.
+    pub(super) status: Status,
+    pub(super) redactor: Redactor,
+    pub(super) records: Records,
+    pub(super) inputs: InputState,
+    pub(super) plan: Option<Box<Plan>>,
+    pub(super) upkeep: Upkeep,
+    /// Whether the objects are known to be as the deployed revision left them.
+    pub(super) untouched: bool,
+    /// Watches on hooks and deletions that are waited for.
+    pub(super) awaited: HashMap<ObjectId, Subscription>,
+    /// The last failure of a step, until it has been got past.
+    pub(super) setback: Option<Setback>,
+    pub(super) failures: u32,
+    /// How many passes in a row could not observe, tend or report.
+    troubles: u32,
+    /// A status that is about to change again is not written before then.
+    pub(super) quiet_until: Option<Instant>,
+    pub(super) events: Vec<Event>,
+    pub(super) pass: Box<Pass>,
+}
+
+pub struct Setback {
+    pub obstacle: Obstacle,
+    pub retry_at: Instant,
+}
+
+/// What lasts for one pass.
+#[derive(Default)]
+pub struct Pass {
+    pub waiting: Option<Obstacle>,
+    pub alarm: Option<Instant>,
+    /// The record last read or written.
+    pub record: Option<Box<Stored>>,
+    /// Whether the finalizer has been removed, and the resource with it.
+    pub let_go: bool,
+}
+
+impl Worker {
+    pub(super) fn new(
+        cx: Arc<Context>,
+        resource: Arc<HelmRenderedRelease>,
+        mailbox: Arc<Mailbox>,
+    ) -> Self {
+        let mut status = resource.status.clone().unwrap_or_default();
+        let uid = resource.uid().unwrap_or_default();
+        if status.ledger.uid != uid {
+            // Restored from a backup: its records, if they come back too, are other Secrets.
+            let ledger = &mut status.ledger;
+            ledger
+                .deployed
+                .iter_mut()
+                .chain(&mut ledger.attempt)
+                .for_each(|revision| revision.uid = None);
+            ledger.hold.iter_mut().for_each(|hold| {
+                hold.generation = hold.generation.and(resource.metadata.generation)
+            });
+            ledger.uid = uid;
+        }
+        let client = cx.client.impersonating(&identity::user(&resource));
+        Self {
+            lane: cx.lanes.of(&Key::of(&*resource).namespace),
+            inputs: InputState::new(&resource, &status),
+            release: Release { client, resource: resource.clone(), catalog: Arc::default() },
+            latest: resource,
+            cx,
+            mailbox,
+            status,
+            redactor: Redactor::default(),
+            records: Records::default(),
+            plan: None,
+            upkeep: Upkeep::default(),
+            untouched: false,
+            awaited: HashMap::new(),
+            setback: None,
+            failures: 0,
+            troubles: 0,
+            quiet_until: None,
+            events: Vec::new(),
+            pass: Box::default(),
+        }
+    }
+
+    pub(super) async fn run(mut self: Box<Self>) {
+        let mut catalogs = self.cx.discovery.subscribe();
+        let mut alarm = None;
+        loop {
+            tokio::select! {
+                () = self.mailbox.woken() => {}
+                () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {}
+                _ = catalogs.changed() => {
+                    let changed = !changed_answers(&self.status.asked, &catalogs.borrow()).is_empty();
+                    // A render may have failed for want of an API.
+                    if changed && self.release.resource.follow_cluster() || self.inputs.failed {
+                        self.mailbox.post(|mail| mail.stir());
+                    }
+                    continue;
+                }
+            }
+            let turn = {
+                let _queued = self.cx.metrics.waiting_for_worker();
+                self.lane.passes.turn().await
+            };
+            let passed = AssertUnwindSafe(Box::pin(self.make_pass())).catch_unwind().await;
+            drop(turn);
+            alarm = std::mem::take(&mut *self.pass).alarm;
+            if passed.is_err() {
+                tracing::error!(resource = %self.key(), "a pass panicked; starting afresh from the cluster");
+                *self = Self::new(self.cx.clone(), self.latest.clone(), self.mailbox.clone());
+                sleep(AFTER_PANIC).await;
+                self.mailbox.wake();
+            }
+        }
+    }
+
+    async fn make_pass(&mut self) {
+        let started = Instant::now();
+        self.read_mail();
+        let mut outcome = match self.release.resource.metadata.deletion_timestamp {
+            Some(_) => self.finalize().await,
+            None => self.advance().await,
+        };
+        if self.pass.waiting.is_none() {
+            self.awaited = HashMap::new();
+        }
+        if !self.pass.let_go && !outcome.as_ref().is_err_and(Error::is_race) {
+            outcome = self.report(outcome.as_ref().err()).await.and(outcome);
+        }
+        self.post_events().await;
+        match &outcome {
+            Ok(()) => self.troubles = 0,
+            Err(error) => {
+                self.records.forget();
+                let delay = pacing::retry_delay(
+                    error.class().1,
+                    self.troubles,
+                    self.release.resource.interval(),
+                );
+                self.wake_at(pacing::later(delay));
+                self.troubles += 1;
+                self.log(error);
+            }
+        }
+        if let Some(setback) = self.setback.as_ref().filter(|setback| setback.retry_at > started) {
+            self.wake_at(setback.retry_at);
+        }
+        let result = if outcome.is_err() || self.setback.is_some() { "error" } else { "success" };
+        self.cx.metrics.reconciled(result, started.elapsed());
+    }
+
+    /// Takes steps until there is nothing to do but wait.
+    async fn advance(&mut self) -> Result<()> {
+        for _ in 0..MAX_STEPS {
+            let custody = self.observe().await?;
+            let step = decide::next(&self.facts(custody));
+            tracing::debug!(resource = %self.key(), ?custody, ?step);
+            let performed = match step {
+                Step::Rest => return Ok(()),
+                Step::Tend if self.tend(custody).await? => return Ok(()),
+                Step::Tend => continue,
+                Step::Hold(cause) => {
+                    self.hold(cause);
+                    continue;
+                }
+                Step::EndHold => {
+                    self.end_hold();
+                    continue;
+                }
+                Step::AwaitCli(until) => {
+                    self.await_cli(until);
+                    continue;
+                }
+                Step::SeekSurvivors => self.seek_survivors().await,
+                Step::Sweep => self.sweep().await,
+                Step::Prepare => self.prepare(custody).await,
+                Step::Deploy => self.deploy().await,
+                Step::Continue => self.carry_on().await,
+                Step::RollBack => self.roll_back().await,
+            };
+            if let Err(error) = performed {
+                self.set_back(&error);
+            }
+        }
+        self.wake_at(pacing::later(Duration::from_secs(1)));
+        Ok(())
+    }
+
+    fn facts(&mut self, custody: Custody) -> Facts {
+        let now = Instant::now();
+        if self.inputs.due > now {
+            self.wake_at(self.inputs.due);
+        }
+        let (resource, ledger) = (&self.release.resource, &self.status.ledger);
+        let reverts = resource.on_external_change() == OnExternalChange::Revert;
+        let fetching = self.inputs.is_fetching();
+        Facts {
+            custody,
+            remembers: remembers(ledger),
+            hold: ledger.hold.as_ref().map(|hold| hold.cause),
+            hold_is_over: reverts
+                || ledger
+                    .hold
+                    .as_ref()
+                    .is_some_and(|hold| hold.generation != resource.metadata.generation),
+            suspended: resource.suspend(),
+            paused: self.pass.waiting.is_some()
+                || self.setback.as_ref().is_some_and(|setback| setback.retry_at > now),
+            should_roll_back: self.rollback_target(custody).is_some(),
+            planned: self.plan.is_some(),
+            inputs_due: self.inputs.due <= now && !fetching,
+            now: Timestamp::now(),
+        }
+    }
+
+    /// Takes in a new version of the resource, and changes of what the last render depended on.
+    fn read_mail(&mut self) {
+        let mailbox = self.mailbox.clone();
+        let mut mail = mailbox.open();
+        if let Some(resource) = mail.resource.take() {
+            self.receive(resource);
+        }
+        let before = std::mem::replace(&mut self.release.resource, self.latest.clone());
+        let resource = self.latest.clone();
+        if resource.metadata.generation != before.metadata.generation {
+            self.release.client = self.cx.client.impersonating(&identity::user(&resource));
+            self.start_over();
+        }
+        let request = resource.annotation(annotations::RECONCILE_AT);
+        if request.is_some() && request != self.status.last_handled_reconcile_at.as_deref() {
+            self.status.last_handled_reconcile_at = request.map(Into::into);
+            self.status.ledger.rejected = None;
+            self.status.ledger.hold.iter_mut().for_each(|hold| hold.generation = None);
+            self.inputs.forced = true;
+            self.start_over();
+        }
+        // Such as an approval.
+        if resource.annotations() != before.annotations()
+            && (self.status.plan.is_some() || self.setback.is_some())
+        {
+            self.reconsider();
+        }
+        if std::mem::take(&mut mail.crds) && self.plan.is_none() {
+            self.inputs.recheck_crds();
+        }
+        match mail.burst.map(pacing::Burst::end) {
+            Some(end) if end > Instant::now() => self.wake_at(end),
+            Some(_) => {
+                mail.burst = None;
+                self.inputs.changed_lookups.append(&mut mail.lookups);
+                self.reconsider();
+            }
+            None => {}
+        }
+    }
+
+    /// Keeps the newer of two versions of the resource: watches and the answers to our writes overtake each other.
+    pub(super) fn receive(&mut self, resource: Arc<HelmRenderedRelease>) {
+        let version =
+            |resource: &HelmRenderedRelease| resource.resource_version()?.parse::<u64>().ok();
+        if version(&resource) >= version(&self.latest)
+            && resource.metadata.uid == self.latest.metadata.uid
+        {
+            self.latest = resource;
+        }
+    }
+
+    /// After a change of spec, nothing that was learnt under the old one is relied on.
+    fn start_over(&mut self) {
+        self.reconsider();
+        self.inputs.behind = true;
+        self.inputs.must_render = true;
+        self.upkeep.doubt_all();
+        self.records.forget();
+        self.clear_setback();
+    }
+
+    /// Looks at the inputs again now, even if that failed a moment ago.
+    pub(super) fn reconsider(&mut self) {
+        self.plan = None;
+        self.inputs.restart();
+        if let Some(setback) = &mut self.setback {
+            setback.retry_at = Instant::now();
+        }
+    }
+
+    /// Notes that a step failed, and when to try again.
+    pub(super) fn set_back(&mut self, error: &Error) {
+        self.records.forget();
+        self.plan = None;
+        self.inputs.due = Instant::now();
+        // A race is lost quietly, unless it keeps being lost.
+        if error.is_race() && self.failures < 3 {
+            self.failures += 1;
+            return;
+        }
+        let mut delay =
+            pacing::retry_delay(error.class().1, self.failures, self.release.resource.interval());
+        if let Error::Source(source) = error {
+            delay = delay.max(source.retry_after().unwrap_or_default());
+        }
+        self.failures = self.failures.saturating_add(1);
+        self.setback =
+            Some(Setback { obstacle: self.obstacle(error), retry_at: pacing::later(delay) });
+        self.log(error);
+    }
+
+    pub(super) fn clear_setback(&mut self) {
+        self.setback = None;
+        self.failures = 0;
+    }
+
+    pub(super) fn obstacle(&self, error: &Error) -> Obstacle {
+        Obstacle {
+            reason: error.class().0,
+            message: self.redact(&error.to_string()),
+            stalled: !error.is_transient(),
+        }
+    }
+
+    /// Ends the current step until something wakes the task.
+    pub(super) fn wait(&mut self, reason: &'static str, message: &str) {
+        self.pass.waiting = Some(Obstacle::passing(reason, self.redact(message)));
+    }
+
+    /// Like [`Worker::wait`], but fails once `timeout` has passed since `start`.
+    pub(super) fn wait_for(
+        &mut self,
+        reason: &'static str,
+        what: &str,
+        start: Timestamp,
+    ) -> Result<()> {
+        let deadline = pacing::deadline(start, self.release.resource.timeout());
+        if deadline <= Instant::now() {
+            return Err(Error::Timeout(what.into()));
+        }
+        self.wake_at(deadline);
+        self.wait(reason, &format!("Waiting for {what}"));
+        Ok(())
+    }
+
+    pub(super) fn is_waiting(&self) -> bool {
+        self.pass.waiting.is_some()
+    }
+
+    pub(super) fn wake_at(&mut self, when: Instant) {
+        self.pass.alarm = Some(self.pass.alarm.map_or(when, |alarm| alarm.min(when)));
+    }
+
+    pub(super) fn key(&self) -> Key {
+        Key::of(&*self.latest)
+    }
+
+    fn log(&self, error: &Error) {
+        if !error.is_race() {
+            tracing::warn!(resource = %self.key(), reason = error.class().0, "{}", self.redact(&error.to_string()));
+        }
+    }
+}
