@@ -10,6 +10,7 @@ use std::sync::Arc;
 use super::heap;
 
 const INLINE: usize = 22;
+const MAX_SHOWN: usize = 200;
 
 /// A byte string that is cheap to clone and to slice, and `Send + Sync`. Also a `[u8]`. Holds under 4 GiB.
 #[derive(Clone)]
@@ -205,8 +206,10 @@ impl fmt::Display for Str {
     }
 }
 
+/// Quoted and cut short, for messages.
 impl fmt::Debug for Str {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "\"{}\"", self.escape_ascii())
+        let (shown, hidden) = self.split_at(self.len().min(MAX_SHOWN));
+        write!(f, "\"{}\"{}", shown.escape_ascii(), if hidden.is_empty() { "" } else { "..." })
     }
 }

@@ -163,6 +163,19 @@ fn a_pattern_past_our_limits_fails_rather_than_not_matching() {
     assert!(eval(r#"regexMatch (print (repeat 300 "(") "a" (repeat 300 ")")) "a""#).is_err());
 }
 
+#[test]
+fn short_searches_with_a_large_pattern_stay_within_budget() {
+    let template =
+        r#"{{ range 200 }}{{ $_ := regexMatch "^[a-z]{1,253}$" (repeat 200 "a") }}{{ end }}"#;
+    run(template, &Value::Nil, Budget { steps: 100_000, ..untimed() }, None).unwrap();
+}
+
+#[test]
+fn an_error_quotes_only_the_start_of_a_long_argument() {
+    let error = eval(r#"mustToDate "2006" (repeat 100000 "a")"#).unwrap_err();
+    assert!(error.message().starts_with("\"aaa") && error.message().len() < 300);
+}
+
 /// Text made of the fragments that the parsers look for.
 fn fragments() -> impl Strategy<Value = Vec<u8>> {
     let known = r"( ) (? (?P< > [ ] [: :] ^ $ { } , * + ? | || \ \p \x \Q \E . - _ : / // @ % %25 # = ~ 0 1 2 07 15 2006 .000

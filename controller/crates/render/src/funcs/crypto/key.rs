@@ -23,7 +23,7 @@ pub enum Error {
     #[error("the authority's private key does not belong to its certificate")]
     Mismatch,
     #[error("the DNS name {0:?} is not ASCII")]
-    DnsName(String),
+    DnsName(gotemplate::Str),
     #[error("the cryptography library failed")]
     Failed,
 }

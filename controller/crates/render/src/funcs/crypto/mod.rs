@@ -16,7 +16,8 @@ use super::memo::remember;
 
 const CERTIFICATE: Param = Named("sprig.certificate");
 
-/// RSA of 4096 bits, and DSA.
+const DSA_KEY_STEPS: usize = 32_000_000;
+/// RSA of 4096 bits.
 const LARGE_KEY_STEPS: usize = 16_000_000;
 /// RSA of 2048 bits.
 const SMALL_KEY_STEPS: usize = 1_500_000;
@@ -97,7 +98,7 @@ impl From<key::Error> for Error {
 fn private_key(call: &mut Call, args: Args) -> Result<Value> {
     let (steps, generate): (_, Generator) = match args.str(0).as_bytes() {
         b"" | b"rsa" => (LARGE_KEY_STEPS, || Ok(Key::generate_rsa(KeySize::Rsa4096)?.to_pem()?)),
-        b"dsa" => (LARGE_KEY_STEPS, || Ok(key::to_pem("DSA PRIVATE KEY", dsa::generate()?))),
+        b"dsa" => (DSA_KEY_STEPS, || Ok(key::to_pem("DSA PRIVATE KEY", dsa::generate()?))),
         b"ecdsa" => (CURVE_KEY_STEPS, || Ok(Key::generate_ecdsa()?.to_pem()?)),
         b"ed25519" => (CURVE_KEY_STEPS, || Ok(Key::generate_ed25519()?.to_pem()?)),
         other => return Ok([b"Unknown type ", other].concat().into()),

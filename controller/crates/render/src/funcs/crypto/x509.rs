@@ -65,7 +65,7 @@ pub fn issue(
     authority: Option<&(Issuer, Key)>,
 ) -> Result<String, Error> {
     if let Some(name) = subject.dns_names.iter().find(|name| !name.is_ascii()) {
-        return Err(Error::DnsName(String::from_utf8_lossy(name).into_owned()));
+        return Err(Error::DnsName((*name).into()));
     }
     let name = distinguished_name(subject.common_name);
     let (issuer_name, issuer_key_id, signer) = match authority {
