@@ -10,3 +10,8 @@ mod support;
 mod generated;
 mod import;
 mod peers;
+mod capabilities;
+mod confinement;
+mod failures;
+mod install;
+mod public_charts;
