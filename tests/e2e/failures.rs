@@ -91,6 +91,25 @@ fn a_missing_permission_says_what_to_grant() {
 }
 
 #[test]
+fn a_value_that_the_server_cannot_decode_is_a_rejection_and_not_a_passing_fault() {
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: plain}, data: {key: not-base64}}";
+    let greedy = deployment("greedy", "nginx") + "          resources: {limits: {memory: lots}}\n";
+    for (manifest, mentions) in
+        [(secret, ["Secret", "plain", "base64"]), (&greedy, ["Deployment", "greedy", "quantities"])]
+    {
+        let t = Test::new();
+        let app = t.install("app", &working(), json!({}));
+        app.wait_ready(1);
+
+        app.upgrade(&chart("2.0.0", &[manifest]));
+
+        assert_mentions(&app.wait_reason("Rejected"), &mentions);
+        assert_eq!(app.history(), ["1 deployed", "2 failed"]);
+        assert_eq!(t.get("Deployment", "web")["status"]["availableReplicas"], 1);
+    }
+}
+
+#[test]
 fn a_first_install_goes_ahead_by_itself_once_the_repository_is_back() {
     let t = Test::new();
     t.repository.take_down();

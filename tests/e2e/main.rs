@@ -7,11 +7,11 @@
 #[allow(dead_code, reason = "a toolbox for tests, not all of which need every tool")]
 mod support;
 
-mod generated;
-mod import;
-mod peers;
 mod capabilities;
 mod confinement;
 mod failures;
+mod generated;
+mod import;
 mod install;
+mod peers;
 mod public_charts;

@@ -111,7 +111,7 @@ replicaCount: 2
 oidcIdentityProvider: example
 serviceAccount: {{create: true, name: console}}
 secrets:
-  idpSecret: {{clientSecret: example}}
+  idpSecret: {{clientSecret: ZXhhbXBsZQ==}}
   oidcCookiesEncryption: {{create: false}}
 bridgeEnvironmentVariables:
   BRIDGE_BASE_ADDRESS: https://console.example.com

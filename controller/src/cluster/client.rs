@@ -68,9 +68,11 @@ impl ApiError {
 
     /// Whether the same request may well succeed in a moment.
     pub fn is_transient(&self) -> bool {
-        // An apply reports a manifest that does not fit its schema as a server error.
+        // An apply reports a manifest that does not fit its schema, or whose base64 or quantities do not decode, as a
+        // server error.
         matches!(self.code, 0 | 401 | 409 | 429 | 500..)
             && !self.message.contains("failed to create typed patch object")
+            && !self.message.contains("unable to convert unstructured object")
     }
 }
 
