@@ -22,6 +22,10 @@ const CLOCK_INTERVAL: u64 = 1024;
 /// About what a step takes on a current server processor.
 const NANOSECONDS_PER_STEP: u64 = 30;
 
+fn usual_time(steps: usize) -> Duration {
+    Duration::from_nanos(NANOSECONDS_PER_STEP.saturating_mul(steps as u64))
+}
+
 /// What one execution may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Budget {
@@ -126,13 +130,18 @@ impl Meter {
     /// Checks every limit now. For use around single slow operations, such as making a key.
     #[cold]
     pub fn check(&self) -> Result<()> {
+        self.afford(0)
+    }
+
+    /// As [`Meter::check`], and fails unless `more` steps, and the time they take, would fit too. They are not counted.
+    pub fn afford(&self, more: usize) -> Result<()> {
         let Budget { steps, time, .. } = self.budget;
-        if self.steps.get() > steps {
+        if self.steps.get().saturating_add(more as u64) > steps {
             return Err(Error::over_budget(format!(
                 "the render exceeded its work budget of {steps} steps"
             )));
         }
-        if self.started.get().elapsed() > time {
+        if self.started.get().elapsed() + usual_time(more) > time {
             return Err(Error::over_budget(format!(
                 "the render exceeded its time budget of {time:?}"
             )));
@@ -153,8 +162,7 @@ impl Meter {
     /// Runs `work`, whose time is random, and counts the time that `steps` usually take instead.
     pub fn at_mean_time<T>(&self, steps: usize, work: impl FnOnce() -> T) -> T {
         let result = self.off_the_clock(work);
-        let mean = Duration::from_nanos(NANOSECONDS_PER_STEP.saturating_mul(steps as u64));
-        self.started.update(|started| started.checked_sub(mean).unwrap_or(started));
+        self.started.update(|started| started.checked_sub(usual_time(steps)).unwrap_or(started));
         result
     }
 

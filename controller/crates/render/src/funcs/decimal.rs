@@ -17,7 +17,7 @@ fn power_of_ten(exponent: i64) -> BigInt {
 impl Decimal {
     /// The shortest decimal that reads back as `number`. Infinities and NaN have none.
     pub fn new(number: f64) -> Option<Self> {
-        let text = format!("{number:e}");
+        let text = crate::json::shortest_float(number, b'e');
         let (mantissa, exponent) = text.split_once('e')?;
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
         let exponent = exponent.parse::<i64>().ok()? - fraction.len() as i64;

@@ -167,7 +167,7 @@ fn a_pattern_past_our_limits_fails_rather_than_not_matching() {
 fn short_searches_with_a_large_pattern_stay_within_budget() {
     let template =
         r#"{{ range 200 }}{{ $_ := regexMatch "^[a-z]{1,253}$" (repeat 200 "a") }}{{ end }}"#;
-    run(template, &Value::Nil, Budget { steps: 100_000, ..untimed() }, None).unwrap();
+    run(template, &Value::Nil, Budget { steps: 200_000, ..untimed() }, None).unwrap();
 }
 
 #[test]

@@ -114,7 +114,7 @@ pub(crate) fn quote(out: &mut String, text: &[u8], style: Style) {
 /// A finite float, with an exponent only when it is tiny or huge.
 pub(crate) fn float_text(float: f64) -> String {
     if float == 0.0 || (1e-6..1e21).contains(&float.abs()) {
-        float.to_string()
+        super::shortest_float(float, b'f')
     } else {
         super::shortest_float(float, b'e').replace("e-0", "e-")
     }

@@ -18,8 +18,6 @@ const MAX_SEARCH_BYTES: usize = 256 << 10;
 const MAX_CACHE_BYTES: usize = 32 << 20;
 /// Below this length, building a DFA costs more than it saves.
 const LONG_TEXT: usize = 1024;
-/// Pattern positions times subject bytes that take some milliseconds at worst.
-const BRIEF_SEARCH: usize = 1 << 20;
 
 /// A compiled pattern.
 pub struct Pattern {
@@ -84,12 +82,10 @@ impl Pattern {
         Ok(Self { engine, names: syntax.names, positions })
     }
 
-    /// Prepares a search. It cannot be interrupted, so one that could be slow is charged its worst case now.
-    /// Most come nowhere near theirs, and are left to the clock.
+    /// Prepares a search. It cannot be interrupted, so its worst case must fit in what is left of the budget.
+    /// Few come near theirs, so that is not what is charged.
     pub fn search<'a>(&'a self, meter: &'a Meter, text: &'a [u8]) -> Result<Search<'a>> {
-        let worst = self.positions.saturating_mul(text.len());
-        meter.work(worst.saturating_sub(BRIEF_SEARCH) / 4)?;
-        meter.check()?;
+        meter.afford(self.positions.saturating_mul(text.len()))?;
         let mut search =
             Search { engine: &self.engine, meter, text: Cow::Borrowed(text), repairs: Vec::new() };
         if str::from_utf8(text).is_err() {
