@@ -9,6 +9,8 @@ use super::{Object, Release, in_parallel};
 use crate::cluster::{Mode, Target, kinds, meta};
 use crate::error::{Doing, Error, Result};
 
+const LEFT: &str = "left as it is";
+
 /// One CRD of a chart, and what is to be done about it.
 pub struct CrdChange {
     /// The CRD.
@@ -20,10 +22,15 @@ pub struct CrdChange {
 }
 
 impl CrdChange {
+    /// Whether status lists it as one that the release keeps as its chart has it.
+    pub fn is_tended(&self, listed: &[status::Crd]) -> bool {
+        listed.iter().any(|crd| crd.name == self.target.id.name && !crd.message.starts_with(LEFT))
+    }
+
     /// The CRD as status lists it.
     pub fn entry(&self) -> status::Crd {
         let message = match &self.verdict {
-            Verdict::Leave(why) => format!("left as it is: {why}"),
+            Verdict::Leave(why) => format!("{LEFT}: {why}"),
             _ => String::new(),
         };
         status::Crd { name: self.target.id.name.clone(), message }

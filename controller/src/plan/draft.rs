@@ -15,7 +15,7 @@ use tokio::runtime::Handle;
 use super::lookup::{Follow, Host, Log};
 use super::manifest::{self, Manifest, Object, RecordedCrds};
 use super::{Inputs, Memo, Release, asked};
-use crate::cluster::Subscription;
+use crate::cluster::{Catalog, Subscription};
 use crate::error::{Error, Result};
 
 /// The most questions of each sort that status lists.
@@ -77,6 +77,11 @@ pub struct Draft {
 }
 
 impl Draft {
+    /// Whether it read the list of all APIs while some are unreachable, and so may have taken them for removed.
+    pub fn is_blind(&self, catalog: &Catalog) -> bool {
+        self.asked.all_apis.is_some() && !catalog.unreachable().is_empty()
+    }
+
     /// The objects of the hooks that an action runs, each with its hook and event.
     pub fn hook_objects(&self, action: Action) -> impl Iterator<Item = (Event, &Hook, &Object)> {
         hook_events(action).into_iter().flatten().flat_map(move |event| {

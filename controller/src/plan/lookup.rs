@@ -13,8 +13,8 @@ use hrr_source::Sources;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
-use super::Release;
-use crate::cluster::{ApiError, Sink, Subscription, Target, View, Watches, meta};
+use super::{Release, memo};
+use crate::cluster::{ApiError, Sink, Subscription, Target, View, Watches, label, meta};
 use crate::error::{Doing, Error, Result};
 
 /// The most distinct lookups of one render.
@@ -56,9 +56,9 @@ impl Lookup {
 
     /// What of the answer concerns the release's own objects, given those that it renders. `None` if nothing can.
     pub fn own_part(&self, release: &Release, rendered: &HashSet<&ObjectId>) -> Option<Vec<Value>> {
-        let is_own =
-            |object: &&Value| release.owns(object) || rendered.contains(&ObjectId::of(object));
-        let own: Vec<_> = self.found().iter().filter(is_own).cloned().collect();
+        let counts =
+            |object: &&Value| is_own(release, object) || rendered.contains(&ObjectId::of(object));
+        let own: Vec<_> = self.found().iter().filter(counts).cloned().collect();
         (self.is_list() || !own.is_empty() || rendered.contains(&self.target.id)).then_some(own)
     }
 }
@@ -172,16 +172,25 @@ impl Host<'_> {
             return client.get(target).await;
         }
         let mut list = client.list(&target.kind, &target.id.namespace, &[]).await?;
+        // It grows with every write in the cluster, so a chart that prints the list would never render alike twice.
+        if let Some(version) = list.pointer_mut("/metadata/resourceVersion") {
+            *version = json!("");
+        }
         if let Some(items) = list.get_mut("items").and_then(Value::as_array_mut) {
             // The server leaves the type out of a list's items, and Helm's client puts it back.
             for item in items.iter_mut().filter_map(Value::as_object_mut) {
                 item.entry("apiVersion").or_insert_with(|| json!(target.kind.api_version));
                 item.entry("kind").or_insert_with(|| json!(target.kind.name));
             }
+            // Every deploy writes these. They are too large to keep in a memo, and Helm would have no memos to list.
+            items.retain(|item| item["type"] != memo::SECRET_TYPE);
+            for record in items.iter_mut().filter(|item| is_record(self.release, item)) {
+                record["data"] = json!({});
+            }
             if let Some(own) = frozen {
                 let known: HashSet<_> = own.iter().map(ObjectId::of).collect();
                 items.retain(|item| {
-                    !self.release.owns(item) && !known.contains(&ObjectId::of(item))
+                    !is_own(self.release, item) && !known.contains(&ObjectId::of(item))
                 });
                 items.extend(own.iter().cloned());
                 items.sort_by_cached_key(|item| {
@@ -191,6 +200,17 @@ impl Host<'_> {
         }
         Ok(Some(list))
     }
+}
+
+fn is_own(release: &Release, object: &Value) -> bool {
+    release.owns(object) || is_record(release, object)
+}
+
+fn is_record(release: &Release, object: &Value) -> bool {
+    object["kind"] == "Secret"
+        && label(object, "owner") == Some("helm")
+        && label(object, "name") == Some(release.resource.release_name())
+        && meta(object, "namespace") == release.resource.target_namespace()
 }
 
 /// Such as `v1/Secret team-a/db`, `v1/Secret team-a/*` or `v1/Node *`.

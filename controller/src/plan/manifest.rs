@@ -172,6 +172,11 @@ pub(super) fn parse_document(document: &Document) -> Result<Vec<Value>> {
     parse(&document.text).map_err(|cause| Error::Manifest(format!("{}: {cause}", document.path)))
 }
 
+/// Whether the object is a Job that is meant to be removed once it has finished.
+pub fn expires(body: &Value) -> bool {
+    body["kind"] == "Job" && body["spec"]["ttlSecondsAfterFinished"].is_number()
+}
+
 pub(super) fn is_crd(object: &Value) -> bool {
     object["kind"] == "CustomResourceDefinition" && ObjectId::of(object).is_crd()
 }

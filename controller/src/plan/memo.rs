@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use hrr_crd::status::Status;
+use hrr_crd::status::{Revision, Status};
 use k8s_openapi::ByteString;
 use kube::Resource;
 use serde::{Deserialize, Serialize};
@@ -16,27 +16,43 @@ use super::{Release, digest, new_salt};
 use crate::cluster::{Mode, Propagation, Target, kinds, meta};
 use crate::error::{Doing, Result};
 
+/// The type of the Secrets that hold memos.
+pub(super) const SECRET_TYPE: &str = "hrr.dev/memo";
+
 /// All that a later render of the same inputs is to be given again.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Memo {
     /// Makes the memo's digest, and a plan's, safe to show.
-    pub salt: String,
+    salt: String,
     /// The digest of the inputs that it is for.
     inputs: String,
+    /// The digest of a memo for the same inputs that was lost.
+    lost: Option<String>,
     pub(super) random: hrr_render::Memo,
     /// By question, the release's own objects that a lookup found.
     pub(super) own_lookups: BTreeMap<String, Vec<Value>>,
 }
 
 impl Memo {
-    /// An empty memo, which gives fresh randomness.
-    pub fn new(inputs: &str) -> Self {
+    /// An empty memo, which gives fresh randomness. `lost` names the one that should have been there.
+    pub fn new(inputs: &str, lost: Option<String>) -> Self {
         Self {
             salt: new_salt(),
             inputs: inputs.into(),
+            lost,
             random: <_>::default(),
             own_lookups: <_>::default(),
         }
+    }
+
+    /// Whether it stands in for that revision's memo, and so gives other values.
+    pub fn replaces(&self, revision: &Revision) -> bool {
+        self.lost.is_some() && self.lost == revision.memo
+    }
+
+    /// A digest of its inputs that cannot be worked out without the memo.
+    pub fn seal(&self) -> String {
+        digest([&self.salt, &self.inputs])
     }
 
     /// Whether the render is repeatable without it.
@@ -46,7 +62,9 @@ impl Memo {
 
     /// The newest memo that status names for these inputs.
     pub async fn load(release: &Release, status: &Status, inputs: &str) -> Result<Option<Self>> {
-        let stored = trusted(release, status).await?;
+        let mut stored = trusted(release, status).await?;
+        // The fallback's is kept for a rollback. A return to its values is an upgrade like any other.
+        stored.retain(|(key, _)| current(status).any(|current| current == key));
         let mut memos =
             stored.iter().filter_map(|(_, bytes)| serde_json::from_slice::<Self>(bytes).ok());
         Ok(memos.find(|memo| memo.inputs == inputs))
@@ -64,7 +82,7 @@ impl Memo {
             let secret = json!({
                 "apiVersion": "v1",
                 "kind": "Secret",
-                "type": "hrr.dev/memo",
+                "type": SECRET_TYPE,
                 "metadata": {"name": target.id.name, "ownerReferences": [release.resource.owner_ref(&())]},
                 "data": data,
             });
@@ -93,8 +111,14 @@ impl Memo {
 
 /// The digests in status, newest first.
 fn named(status: &Status) -> impl Iterator<Item = &String> {
+    current(status)
+        .chain(status.ledger.fallback.iter().filter_map(|revision| revision.memo.as_ref()))
+}
+
+/// Those of the waiting plan and of the revisions in force.
+fn current(status: &Status) -> impl Iterator<Item = &String> {
     let ledger = &status.ledger;
-    let revisions = [&ledger.intent, &ledger.attempt, &ledger.deployed, &ledger.fallback];
+    let revisions = [&ledger.intent, &ledger.attempt, &ledger.deployed];
     let planned = status.plan.iter().map(|plan| &plan.memo);
     planned.chain(revisions.into_iter().flatten().map(|revision| &revision.memo)).flatten()
 }

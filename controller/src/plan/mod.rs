@@ -1,13 +1,16 @@
 //! From a resource to what deploying it would do. The operator and `hrr diff` share all of it.
 //!
 //! ```text
-//! References + chart -> Inputs -> Draft (a render) -> Survey (against the live cluster)
+//! References + chart -> Inputs -> Course -> Draft (a render) -> Survey (against the live cluster) -> Plan
 //! ```
 //!
 //! Every request is made with the [`Release`]'s client. Nothing here writes unless it is asked to.
 
+mod adoption;
 mod apply;
 mod asked;
+mod claim;
+mod course;
 mod crds;
 mod digest;
 mod draft;
@@ -15,7 +18,10 @@ mod inputs;
 mod lookup;
 mod manifest;
 mod memo;
+mod planner;
 mod records;
+mod risks;
+mod steps;
 mod survey;
 
 use std::sync::Arc;
@@ -27,14 +33,17 @@ use serde_json::Value;
 
 pub use self::apply::{Applied, Purpose};
 pub use self::asked::changed_answers;
+pub use self::course::{Basis, Candidate, Course, salt};
 pub use self::crds::CrdChange;
 pub use self::digest::{digest, new_salt};
-pub use self::draft::{Draft, Job, Renderer, hook_events};
+pub use self::draft::{Draft, Job, Renderer, Traces, hook_events};
 pub use self::inputs::{Inputs, References, location};
 pub use self::lookup::Follow;
-pub use self::manifest::{Manifest, Object, locate};
+pub use self::manifest::{Manifest, Object, expires, locate};
 pub use self::memo::Memo;
+pub use self::planner::{Planner, Press, Proposal};
 pub use self::records::{Entry, History, Stage, Stored};
+pub use self::steps::{Bodies, Plan};
 pub use self::survey::{Effect, Existing, Survey};
 use crate::cluster::{Catalog, Client, Target};
 use crate::error::{Doing, Result};
@@ -75,6 +84,14 @@ impl Release {
     /// An object, if it exists.
     pub async fn read(&self, target: &Target) -> Result<Option<Value>> {
         self.client.get(target).await.doing("read", target)
+    }
+
+    /// The same, for an object whose CRD may be yet to come.
+    pub async fn read_if_served(&self, target: &Target) -> Result<Option<Value>> {
+        match self.catalog.kind(&target.kind.api_version, &target.kind.name) {
+            Some(_) => self.read(target).await,
+            None => Ok(None),
+        }
     }
 }
 

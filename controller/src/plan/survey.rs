@@ -105,13 +105,7 @@ impl Release {
         objects: &[Object],
         deployed: &[status::Object],
     ) -> Result<Vec<Option<Value>>> {
-        let reads = objects.iter().map(|Object { target, .. }| async move {
-            // Its CRD is yet to come.
-            if self.catalog.kind(&target.kind.api_version, &target.kind.name).is_none() {
-                return Ok(None);
-            }
-            self.read(target).await
-        });
+        let reads = objects.iter().map(|object| self.read_if_served(&object.target));
         let live = in_parallel(reads.collect()).await?;
         if self.resource.take_ownership() {
             return Ok(live);

@@ -1,101 +1,40 @@
-//! Which plans wait for a person.
+//! Holds a plan until a person approves exactly that plan.
 
-use std::time::Duration;
+use hrr_crd::{annotations, status};
 
-use hrr_crd::status::Revision;
-use hrr_crd::{Approval, HelmRenderedRelease};
-use hrr_objects::ObjectId;
-use jiff::Timestamp;
+use super::worker::Worker;
+use crate::error::Result;
+use crate::plan::Plan;
 
-/// How many upgrades in quick succession the cluster may cause. More look like a loop.
-const MAX_FOLLOWED: u32 = 5;
-const QUICK_SUCCESSION: Duration = Duration::from_secs(300);
-
-/// What about a plan may call for a second look.
-#[derive(Default)]
-pub struct Risks<'a> {
-    /// Whether it only writes again the record of what we deployed.
-    pub only_rewrites: bool,
-    /// Volumes and namespaces that it deletes.
-    pub data_loss: &'a [ObjectId],
-    /// The first object that it deletes.
-    pub removal: Option<&'a ObjectId>,
-    /// How many upgrades in a row the cluster has caused, this one included. Zero if it did not cause this one.
-    pub followed: u32,
-    /// Whether it was rendered with new random values for want of the old ones.
-    pub memo_is_lost: bool,
-}
-
-/// Why the plan must wait, if it must.
-pub fn demand(resource: &HelmRenderedRelease, risks: &Risks<'_>) -> Option<String> {
-    if let Some(first) = risks.data_loss.first() {
-        return Some(format!("The plan deletes {first}"));
-    }
-    match risks.removal {
-        Some(first) if risks.followed > 0 => {
-            Some(format!("A change in the cluster would delete {first}"))
+impl Worker {
+    /// Returns the plan if it may be carried out, and otherwise shows it in status.
+    pub(super) async fn clear(&mut self, mut plan: Plan) -> Result<Option<Plan>> {
+        let Some(why) = plan.demand(&self.release) else { return Ok(Some(plan)) };
+        let digest = plan.digest(&self.release);
+        let approved = self.release.resource.annotation(annotations::APPROVED_PLAN);
+        if approved.is_some_and(|approved| approved.trim() == digest) {
+            // A person has looked, so the cluster may cause a few more upgrades.
+            plan.revision.followed = 0;
+            return Ok(Some(plan));
         }
-        _ if risks.memo_is_lost => {
-            Some("The release's stored random values are gone, and the plan replaces them".into())
-        }
-        _ if risks.followed > MAX_FOLLOWED => Some(format!(
-            "The cluster has caused {MAX_FOLLOWED} upgrades in a row, which looks like a loop"
-        )),
-        _ if resource.approval() == Approval::Manual && !risks.only_rewrites => {
-            Some("Approval is Manual".into())
-        }
-        _ => None,
-    }
-}
-
-/// The count of upgrades in a row that the cluster has caused, if it causes one more.
-pub fn followed(before: &Revision, now: Timestamp) -> u32 {
-    let is_recent = before
-        .since
-        .as_ref()
-        .is_some_and(|since| now.duration_since(since.0).unsigned_abs() < QUICK_SUCCESSION);
-    if is_recent { before.followed.saturating_add(1) } else { 1 }
-}
-
-#[cfg(test)]
-mod tests {
-    use hrr_crd::Spec;
-    use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-
-    use super::*;
-
-    #[test]
-    fn only_risky_plans_wait_unless_approval_is_manual() {
-        let id = [ObjectId::default()];
-        let plain = Risks::default;
-        let cases = [
-            (Approval::Automatic, plain(), false),
-            (Approval::Automatic, Risks { removal: id.first(), ..plain() }, false),
-            (Approval::Automatic, Risks { data_loss: &id, ..plain() }, true),
-            (Approval::Automatic, Risks { followed: 5, ..plain() }, false),
-            (Approval::Automatic, Risks { followed: 6, ..plain() }, true),
-            (Approval::Automatic, Risks { followed: 1, removal: id.first(), ..plain() }, true),
-            (Approval::Automatic, Risks { followed: 1, memo_is_lost: true, ..plain() }, true),
-            (Approval::Manual, plain(), true),
-            (Approval::Manual, Risks { only_rewrites: true, ..plain() }, false),
-        ];
-        for (index, (approval, risks, waits)) in cases.into_iter().enumerate() {
-            let resource =
-                HelmRenderedRelease::new("a", Spec { approval: Some(approval), ..Spec::default() });
-            assert_eq!(demand(&resource, &risks).is_some(), waits, "case {index}");
-        }
+        self.await_approval(plan, why, digest).await.map(|()| None)
     }
 
-    #[test]
-    fn a_quiet_spell_ends_a_run_of_upgrades() {
-        let before = Revision {
-            followed: 3,
-            since: Some(Time(Timestamp::UNIX_EPOCH)),
-            ..Revision::default()
-        };
-        assert_eq!(
-            [10, 1000].map(|second| followed(&before, Timestamp::from_second(second).unwrap())),
-            [4, 1]
-        );
+    /// Shows the plan in status, and keeps what it takes to make exactly this plan again.
+    async fn await_approval(&mut self, plan: Plan, why: String, digest: String) -> Result<()> {
+        let release = &self.release;
+        let before = release.earlier_bodies(&self.records.history, &mut self.redactor).await?;
+        let summary = plan.summary(why, &plan.steps(release, &before).await?);
+        self.status.plan = Some(status::Plan {
+            digest,
+            summary: summary.iter().map(|line| self.redact(line)).collect(),
+            memo: Some(plan.draft.memo.save(release, &self.status).await?),
+            rendered_revision: plan.revision.rendered_revision,
+            rendered_upgrade: plan.revision.rendered_upgrade,
+        });
+        self.status.asked = self.redact_asked(plan.draft.asked);
+        self.inputs.settle(self.release.resource.interval());
+        self.clear_setback();
+        Ok(())
     }
 }

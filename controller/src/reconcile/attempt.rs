@@ -12,8 +12,8 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::custody::Custody;
-use super::deploy::pending;
 use super::publish::whole_seconds;
+use super::revision::pending;
 use super::worker::Worker;
 use super::{hooks, pacing, report};
 use crate::error::{Error, Result};

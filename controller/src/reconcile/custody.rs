@@ -6,7 +6,7 @@ use hrr_crd::status::{Cause, Ledger, Revision};
 use hrr_release::Status;
 use jiff::Timestamp;
 
-use crate::plan::{Entry, History};
+use crate::plan::{Basis, Entry, History};
 
 /// How the records stand to what the operator wrote.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +31,20 @@ pub enum Custody {
     Uninstalled,
     /// All records are gone and nobody saw how. Only the objects can tell.
     Vanished,
+}
+
+impl Custody {
+    /// What a plan made now starts from.
+    pub fn basis(self) -> Basis {
+        match self {
+            Self::Settled => Basis::Deployed,
+            Self::Underway | Self::Failed => Basis::Attempt,
+            Self::Unproven | Self::Busy(_) | Self::Overridden => Basis::Unproven,
+            Self::Absent | Self::Uninstalling(_) | Self::Uninstalled | Self::Vanished => {
+                Basis::Nothing
+            }
+        }
+    }
 }
 
 /// What there is to go by.

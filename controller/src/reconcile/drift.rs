@@ -14,11 +14,11 @@ use tokio::time::Instant;
 
 use super::custody::Custody;
 use super::mailbox::Sighting;
-use super::upkeep::{Tracked, expires, sight};
+use super::upkeep::{Tracked, sight};
 use super::worker::Worker;
 use crate::cluster::{Mode, Notice, Target, View, deleted_at};
 use crate::error::Result;
-use crate::plan::{CrdChange, Object, Purpose};
+use crate::plan::{CrdChange, Object, Purpose, expires};
 
 /// The most fields that a message lists.
 const MAX_FIELDS: usize = 3;

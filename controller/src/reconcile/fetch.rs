@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use super::pacing;
 use super::worker::Worker;
 use crate::error::Result;
-use crate::plan::References;
+use crate::plan::{References, digest};
 use crate::task::{self, Task};
 
 /// How old an index may be when a new spec asks it for the newest version.
@@ -21,21 +21,36 @@ const BRIEF: Duration = Duration::from_millis(1500);
 /// A fetch under way, which wakes the task when it ends.
 pub struct Fetch {
     result: oneshot::Receiver<Result<Fetched>>,
+    /// What it was started for.
+    occasion: String,
+    /// Whether that may have changed.
+    in_doubt: bool,
     _task: Task,
 }
 
 impl Fetch {
-    pub fn is_done(&self) -> bool {
-        !self.result.is_empty()
+    /// Whether there is nothing to do until it ends.
+    pub fn is_awaited(&self) -> bool {
+        self.result.is_empty() && !self.in_doubt
+    }
+
+    /// It goes on until it is known to be the wrong one, or a busy lookup could keep a slow fetch from ever ending.
+    pub fn doubt(&mut self) {
+        self.in_doubt = true;
     }
 }
 
 impl Worker {
     /// The chart, or `None` while it is being fetched.
     pub(super) fn fetch(&mut self, references: &References) -> Option<Result<Fetched>> {
+        let occasion = self.occasion(references);
+        self.inputs.fetch.take_if(|fetch| fetch.occasion != occasion);
         let fetched = match &mut self.inputs.fetch {
-            Some(fetch) => fetch.result.try_recv().ok()?,
-            None => self.start_fetch(references)?,
+            Some(fetch) => {
+                fetch.in_doubt = false;
+                fetch.result.try_recv().ok()?
+            }
+            None => self.start_fetch(references, occasion)?,
         };
         (self.inputs.fetch, self.inputs.forced) = (None, false);
         self.inputs.source =
@@ -43,7 +58,20 @@ impl Worker {
         Some(fetched)
     }
 
-    fn start_fetch(&mut self, references: &References) -> Option<Result<Fetched>> {
+    /// A digest of all that calls for another fetch when it changes.
+    fn occasion(&self, references: &References) -> String {
+        let request = references.request(&self.release, Duration::ZERO);
+        let secrets = request.map(|request| request.credentials.secrets()).unwrap_or_default();
+        let generation = self.release.resource.metadata.generation.unwrap_or_default();
+        let asked_at = self.status.last_handled_reconcile_at.clone().unwrap_or_default();
+        digest([generation.to_string(), asked_at].into_iter().chain(secrets))
+    }
+
+    fn start_fetch(
+        &mut self,
+        references: &References,
+        occasion: String,
+    ) -> Option<Result<Fetched>> {
         let request = references.request(&self.release, self.max_age());
         let sources = self.cx.renderer.sources.clone();
         let mut fetch = Box::pin(async move { Ok(sources.fetch(&request?).await?) });
@@ -57,7 +85,7 @@ impl Worker {
                 mailbox.wake();
             }
         });
-        self.inputs.fetch = Some(Fetch { result, _task: task });
+        self.inputs.fetch = Some(Fetch { result, occasion, in_doubt: false, _task: task });
         self.quiet_until = Some(pacing::later(BRIEF));
         None
     }

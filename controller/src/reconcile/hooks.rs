@@ -12,11 +12,10 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::pacing;
-use super::upkeep::expires;
 use super::worker::Worker;
 use crate::cluster::{Mode, Notice, Propagation, Target, View, deleted_at, meta};
 use crate::error::{Doing, Error, Result};
-use crate::plan::{Manifest, Object, Stage, Stored};
+use crate::plan::{Manifest, Object, Stage, Stored, expires};
 
 /// A Job does not change when its pod cannot start.
 const POD_POLL: Duration = Duration::from_secs(3);

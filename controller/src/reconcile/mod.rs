@@ -5,12 +5,12 @@
 //! that must wait ends the pass, so waiting never holds a turn. A task's memory is only a cache: all that a restart
 //! needs is in the resource's status and the release's records.
 //!
-//! The decisions are in `custody`, `decide`, `report`, `approval` and `pacing`. The other modules each perform a step.
+//! The decisions are in `custody`, `decide`, `report`, `pacing` and [`crate::plan`]. The others each perform a step.
 
-mod adoption;
 mod approval;
 mod attempt;
-mod custody;
+mod claimant;
+pub mod custody;
 mod decide;
 mod dependencies;
 mod deploy;
@@ -24,9 +24,11 @@ mod mailbox;
 mod observe;
 mod pacing;
 mod prepare;
+mod press;
 mod publish;
 mod registry;
 mod report;
+mod revision;
 mod rollout;
 mod teardown;
 mod upkeep;

@@ -1,24 +1,22 @@
-//! Finds out whether anything is to be deployed, and if so makes the plan. Nothing of the release is written here,
+//! Finds out whether anything is to be deployed, and if so has the plan made. Nothing of the release is written here,
 //! except to retry a failed attempt or to repair a CRD.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use hrr_crd::HelmRenderedRelease;
-use hrr_crd::status::{Action, Asked, Revision, Status};
+use hrr_crd::status::{Asked, Ledger, Status};
 use tokio::time::Instant;
 
-use super::approval;
 use super::custody::Custody;
-use super::deploy::Plan;
+use super::deploy::Cleared;
 use super::fetch::Fetch;
 use super::pacing;
 use super::worker::Worker;
 use crate::cluster::{Subscription, View};
 use crate::error::{Error, Result, Retry};
 use crate::plan::{
-    Draft, Follow, Inputs, Job, Memo, References, changed_answers, digest, new_salt,
+    Candidate, Course, Draft, Inputs, Plan, Proposal, References, changed_answers, digest, salt,
 };
 
 /// What a task knows of its chart, its values and the cluster's answers.
@@ -39,7 +37,7 @@ pub struct InputState {
     pub source: Option<Result<(), String>>,
     outages: u32,
     references: Vec<Subscription>,
-    lookups: Vec<Subscription>,
+    pub lookups: Vec<Subscription>,
 }
 
 impl InputState {
@@ -63,11 +61,12 @@ impl InputState {
     }
 
     pub fn is_fetching(&self) -> bool {
-        self.fetch.as_ref().is_some_and(|fetch| !fetch.is_done())
+        self.fetch.as_ref().is_some_and(Fetch::is_awaited)
     }
 
     pub fn restart(&mut self) {
-        (self.due, self.fetch) = (Instant::now(), None);
+        self.due = Instant::now();
+        self.fetch.iter_mut().for_each(Fetch::doubt);
     }
 
     pub fn recheck_crds(&mut self) {
@@ -81,164 +80,144 @@ impl InputState {
     }
 }
 
-/// A chart and values that are to be deployed, or checked against what is.
-#[derive(Clone)]
-pub struct Candidate {
-    pub inputs: Inputs,
-    pub salt: String,
-    /// The salted digest of the spec that they come from.
-    pub spec: String,
-    pub memo: Memo,
+/// Why inputs that are those of the newest revision may be worth a render.
+#[derive(Clone, Copy, Debug, Default)]
+struct Doubts {
+    follows: bool,
+    answers_changed: bool,
+    must_render: bool,
+    plan_waits: bool,
 }
 
-impl Candidate {
-    /// A revision of these inputs, as yet without its record's digest.
-    pub fn revision(&self, number: u32, action: Action, rendered_as: (u32, bool)) -> Revision {
-        Revision {
-            number,
-            action,
-            chart: self.inputs.summary.clone(),
-            spec: self.spec.clone(),
-            inputs: digest([&self.salt, &self.inputs.digest]),
-            rendered_revision: rendered_as.0,
-            rendered_upgrade: rendered_as.1,
-            ..Revision::default()
-        }
+impl Doubts {
+    fn call_for_render(self) -> bool {
+        self.follows && self.answers_changed || self.must_render || self.plan_waits
+    }
+}
+
+/// Whether the objects are as the deployed revision left them.
+fn is_untouched(custody: Custody, ledger: &Ledger) -> bool {
+    match custody {
+        Custody::Failed => ledger.attempt.as_ref().is_some_and(|attempt| attempt.harmless),
+        custody => custody != Custody::Unproven,
     }
 }
 
 impl Worker {
     pub(super) async fn prepare(&mut self, custody: Custody) -> Result<()> {
-        let prepared = self.look_at_inputs(custody).await;
+        let prepared = match self.gather(custody).await {
+            Ok(Some(candidate)) => self.consider(candidate, custody).await,
+            gathered => gathered.map(drop),
+        };
         self.inputs.failed = prepared.is_err();
-        if prepared.as_ref().is_err_and(|error| !error.is_transient()) {
-            self.inputs.behind = false;
-            self.inputs.must_render = true;
+        if let Some(error) = prepared.as_ref().err().filter(|error| !error.is_transient()) {
+            (self.inputs.behind, self.inputs.must_render) = (false, true);
+            // Inputs that cannot be deployed are not those of the plan that waited.
+            self.status.plan.take_if(|_| error.class().1 == Retry::AfterChange);
         }
         prepared
     }
 
-    async fn look_at_inputs(&mut self, custody: Custody) -> Result<()> {
-        let release = self.release.clone();
-        let interval = release.resource.interval();
+    /// The chart and values. `None` while the chart is being fetched, or if its source is down and can be done without.
+    async fn gather(&mut self, custody: Custody) -> Result<Option<Candidate>> {
         self.follow_references().await;
-        let references = References::read(&release, &mut self.redactor).await?;
-        let salt = self
-            .records
-            .history
-            .newest()
-            .and_then(|newest| newest.salt.clone())
-            .unwrap_or_else(new_salt);
-        let spec = digest([&salt, &references.digest(&release.resource)]);
-        let baseline = self.baseline(custody).cloned();
-        let spec_is_deployed = baseline.as_ref().is_some_and(|baseline| baseline.spec == spec);
-        if self.setback.is_none()
-            && self.status.plan.is_none()
-            && self.status.ledger.rejected.is_none()
-        {
-            self.inputs.behind = !spec_is_deployed || self.inputs.forced;
+        let references = References::read(&self.release, &mut self.redactor).await?;
+        let salt = salt(&self.records.history);
+        let spec = digest([&salt, &references.digest(&self.release.resource)]);
+        let (ledger, plan_waits) = (&self.status.ledger, self.status.plan.is_some());
+        let is_deployed =
+            custody.basis().revision(ledger).is_some_and(|newest| newest.spec == spec);
+        if self.setback.is_none() && !plan_waits && ledger.rejected.is_none() {
+            self.inputs.behind = !is_deployed || self.inputs.forced;
         }
         let fetched = match self.fetch(&references) {
-            None => return Ok(()),
-            Some(Err(error)) if spec_is_deployed && self.status.plan.is_none() => {
-                return self.ride_out(custody, &error).await;
+            None => return Ok(None),
+            Some(Err(error)) if is_deployed && !plan_waits => {
+                return self.ride_out(custody, &error).await.map(|()| None);
             }
             Some(fetched) => fetched?,
         };
         self.inputs.outages = 0;
-        let inputs = Inputs::new(&release.resource, &references, fetched)?;
-        let inputs_digest = digest([&salt, &inputs.digest]);
-        if self
-            .status
-            .ledger
-            .rejected
-            .as_ref()
-            .is_some_and(|rejected| rejected.inputs == inputs_digest)
-        {
+        let inputs = Inputs::new(&self.release.resource, &references, fetched)?;
+        Ok(Some(Candidate { inputs, salt, spec }))
+    }
+
+    async fn consider(&mut self, candidate: Candidate, custody: Custody) -> Result<()> {
+        let interval = self.release.resource.interval();
+        let course = Course::of(custody.basis(), &self.status.ledger, &candidate.digest());
+        if course == Course::Rejected {
             return self.keep(custody, interval).await;
         }
         self.status.ledger.rejected = None;
-
-        let baseline = baseline.filter(|baseline| baseline.inputs == inputs_digest);
-        let mut causes = changed_answers(&self.status.asked, &release.catalog);
-        causes.extend(self.inputs.changed_lookups.iter().map(|lookup| format!("{lookup} changed")));
-        if let Some(revision) = self.baseline(custody).filter(|_| baseline.is_some()) {
-            (revision.spec, revision.chart) = (spec.clone(), inputs.summary.clone());
-            let follows = release.resource.follow_cluster() && !causes.is_empty();
-            if !follows && !self.inputs.must_render && self.status.plan.is_none() {
+        if let Course::Again(_) = course {
+            self.relabel(&candidate);
+            if !self.doubts().call_for_render() {
                 return self.keep(custody, interval).await;
             }
         } else if !self.dependencies_are_ready().await? {
             return Ok(());
         }
-        let memo = Memo::load(&release, &self.status, &inputs.digest).await?;
-        let memo_is_lost =
-            memo.is_none() && baseline.as_ref().is_some_and(|baseline| baseline.memo.is_some());
-        let memo = memo.unwrap_or_else(|| Memo::new(&inputs.digest));
-        let candidate = Candidate { inputs, salt, spec, memo };
-        let mut plan = match baseline {
-            Some(baseline) => match self.follow_cluster(candidate, &baseline, custody).await? {
-                Some(mut plan) => {
-                    (plan.cause, plan.memo_is_lost) = (Some(causes), memo_is_lost);
-                    plan
-                }
-                None if self.is_waiting() => return Ok(()),
-                None => return self.keep(custody, interval).await,
-            },
-            None if custody == Custody::Unproven => self.adopt(candidate).await?,
-            None => {
-                let (number, action) = (self.records.history.next_number(), self.next_action());
-                let revision =
-                    candidate.revision(number, action, (number, action != Action::Install));
-                let draft = self.render(&candidate, &revision).await?;
-                self.survey(candidate, revision, draft, None).await?
+        if course == Course::Adopt {
+            self.check_claimant().await?;
+        }
+        let is_repeat = matches!(course, Course::Again(_));
+        let causes = self.inputs.changed_lookups.iter().map(|lookup| format!("{lookup} changed"));
+        let causes = causes.collect();
+        match self.planner().propose(&candidate, course, causes).await? {
+            Proposal::Plan(_) if is_repeat && !self.dependencies_are_ready().await? => {
+                return Ok(());
             }
-        };
-        plan.untouched = match custody {
-            Custody::Failed => {
-                self.status.ledger.attempt.as_ref().is_some_and(|attempt| attempt.harmless)
+            Proposal::Plan(plan) => return self.take_up(*plan, custody).await,
+            Proposal::Unchanged { draft, is_identical } => {
+                self.confirm(*draft, is_identical, &candidate, custody).await?;
             }
-            custody => custody != Custody::Unproven,
-        };
-        self.check_namespace(&plan).await?;
-        release.check_permissions(&plan.draft, plan.revision.action, &plan.survey).await?;
-        match approval::demand(&release.resource, &plan.risks()) {
-            Some(why) if !plan.is_approved(&release.resource) => {
-                self.await_approval(plan, why).await
-            }
-            demand => {
-                // A person has looked, so the cluster may cause a few more upgrades.
-                plan.revision.followed = if demand.is_some() { 0 } else { plan.revision.followed };
-                self.plan = Some(Box::new(plan));
-                Ok(())
-            }
+            Proposal::Rejected => {}
+        }
+        if self.is_waiting() { Ok(()) } else { self.keep(custody, interval).await }
+    }
+
+    /// Another spec, or another commit, may name the very chart and values of the newest revision.
+    fn relabel(&mut self, candidate: &Candidate) {
+        let ledger = &mut self.status.ledger;
+        if let Some(newest) = ledger.attempt.as_mut().or(ledger.deployed.as_mut()) {
+            (newest.spec, newest.chart) =
+                (candidate.spec.clone(), candidate.inputs.summary.clone());
         }
     }
 
-    /// The revision that unchanged inputs would be those of.
-    fn baseline(&mut self, custody: Custody) -> Option<&mut Revision> {
-        match custody {
-            Custody::Settled => self.status.ledger.deployed.as_mut(),
-            Custody::Failed => self.status.ledger.attempt.as_mut(),
-            _ => None,
+    fn doubts(&self) -> Doubts {
+        Doubts {
+            follows: self.release.resource.follow_cluster(),
+            answers_changed: !self.inputs.changed_lookups.is_empty()
+                || !changed_answers(&self.status.asked, &self.release.catalog).is_empty(),
+            must_render: self.inputs.must_render,
+            plan_waits: self.status.plan.is_some(),
         }
     }
 
-    /// A release that was never deployed is still to be installed, with its install hooks.
-    pub(super) fn next_action(&self) -> Action {
-        let was_deployed = self.records.history.in_force().iter().any(|entry| {
-            matches!(
-                entry.status,
-                hrr_release::Status::Deployed
-                    | hrr_release::Status::Superseded
-                    | hrr_release::Status::Uninstalling
-            )
-        });
-        if was_deployed || self.status.ledger.deployed.is_some() {
-            Action::Upgrade
-        } else {
-            Action::Install
+    /// Takes from a render that calls for no upgrade what it asked, and what the CRDs should be.
+    async fn confirm(
+        &mut self,
+        draft: Draft,
+        is_identical: bool,
+        candidate: &Candidate,
+        custody: Custody,
+    ) -> Result<()> {
+        if is_identical {
+            self.status.asked = self.redact_asked(draft.asked);
         }
+        if custody == Custody::Settled {
+            self.tend_crds(&draft.manifest.crds, &candidate.inputs.summary).await?;
+        }
+        Ok(())
+    }
+
+    /// Makes the plan the next step, if it is permitted and need not wait for a person.
+    async fn take_up(&mut self, plan: Plan, custody: Custody) -> Result<()> {
+        self.release.check_permissions(&plan.draft, plan.revision.action, &plan.survey).await?;
+        let untouched = is_untouched(custody, &self.status.ledger);
+        self.plan = self.clear(plan).await?.map(|plan| Box::new(Cleared::new(plan, untouched)));
+        Ok(())
     }
 
     /// There is nothing new to deploy. A failed attempt gets another try, as the same revision.
@@ -269,71 +248,6 @@ impl Worker {
         kept
     }
 
-    /// Renders unchanged inputs just as before, so that the output can differ only by the cluster's answers. Returns
-    /// a plan if it does.
-    async fn follow_cluster(
-        &mut self,
-        candidate: Candidate,
-        baseline: &Revision,
-        custody: Custody,
-    ) -> Result<Option<Plan>> {
-        let rendered_as = (baseline.rendered_revision, baseline.rendered_upgrade);
-        let mut revision =
-            candidate.revision(self.records.history.next_number(), self.next_action(), rendered_as);
-        let mut draft = self.render(&candidate, &revision).await?;
-        draft.record.version = baseline.number;
-        let is_same = digest([&candidate.salt, &draft.record.digest()]) == baseline.digest;
-        let may_differ =
-            self.release.resource.follow_cluster() && self.status.asked != Asked::default();
-        if is_same || !may_differ {
-            if is_same {
-                self.status.asked = self.redact_asked(draft.asked);
-            }
-            if custody == Custody::Settled {
-                self.tend_crds(&draft.manifest.crds, &revision.chart).await?;
-            }
-            return Ok(None);
-        }
-        if !self.dependencies_are_ready().await? {
-            return Ok(None);
-        }
-        revision.followed = approval::followed(baseline, jiff::Timestamp::now());
-        self.survey(candidate, revision, draft, None).await.map(Some)
-    }
-
-    pub(super) async fn render(
-        &mut self,
-        candidate: &Candidate,
-        revision: &Revision,
-    ) -> Result<Draft> {
-        let mailbox = self.mailbox.clone();
-        let follow = self.release.resource.follow_cluster().then(|| Follow {
-            watches: self.cx.watches.clone(),
-            sink: Arc::new(move |question| {
-                let question = question.to_owned();
-                mailbox.sink(move |mail, _| {
-                    mail.lookups.insert(question.clone());
-                    mail.stir();
-                })
-            }),
-        });
-        let job = Job {
-            inputs: candidate.inputs.clone(),
-            revision: revision.rendered_revision,
-            is_upgrade: revision.rendered_upgrade,
-            memo: candidate.memo.clone(),
-            asked: self.status.asked.clone(),
-            follow,
-        };
-        let turn = self.lane.renders.turn().await;
-        let started = Instant::now();
-        let (draft, traces) = self.cx.renderer.render(&self.release, job, turn).await;
-        self.cx.metrics.rendered(started.elapsed());
-        traces.redact_with(&mut self.redactor);
-        self.inputs.lookups = traces.subscriptions;
-        draft
-    }
-
     pub(super) fn redact_asked(&self, mut asked: Asked) -> Asked {
         asked.lookups.iter_mut().for_each(|lookup| *lookup = self.redact(lookup));
         asked
@@ -352,5 +266,42 @@ impl Worker {
             );
         }
         self.inputs.references = subscriptions;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hrr_crd::status::Revision;
+
+    use super::*;
+
+    #[test]
+    fn unchanged_inputs_are_rendered_only_for_a_reason() {
+        let none = Doubts::default();
+        let cases = [
+            (Doubts { follows: true, ..none }, false),
+            (Doubts { answers_changed: true, ..none }, false),
+            (Doubts { follows: true, answers_changed: true, ..none }, true),
+            (Doubts { must_render: true, ..none }, true),
+            (Doubts { plan_waits: true, ..none }, true),
+        ];
+        for (doubts, expected) in cases {
+            assert_eq!(doubts.call_for_render(), expected, "{doubts:?}");
+        }
+    }
+
+    #[test]
+    fn objects_are_in_doubt_after_a_harmful_attempt_or_a_stranger() {
+        let cases = [
+            (Custody::Settled, false, true),
+            (Custody::Failed, true, true),
+            (Custody::Failed, false, false),
+            (Custody::Unproven, true, false),
+        ];
+        for (custody, harmless, expected) in cases {
+            let attempt = Some(Revision { harmless, ..Revision::default() });
+            let ledger = Ledger { attempt, ..Ledger::default() };
+            assert_eq!(is_untouched(custody, &ledger), expected, "{custody:?}");
+        }
     }
 }

@@ -6,11 +6,10 @@ use hrr_objects::teardown;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::upkeep::expires;
 use super::worker::Worker;
 use crate::cluster::{ApiError, Mode, Propagation, deleted_at, meta};
 use crate::error::{Doing, Error, Result};
-use crate::plan::{Effect, Existing, Object, Purpose, Release, in_parallel};
+use crate::plan::{Effect, Existing, Object, Purpose, Release, expires, in_parallel};
 
 /// An object to apply.
 struct Change<'a> {

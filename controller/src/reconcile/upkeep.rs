@@ -112,11 +112,6 @@ pub fn sight(live: &Value) -> Sighting {
     }
 }
 
-/// Whether the object is a Job that is meant to be removed once it has finished.
-pub fn expires(body: &Value) -> bool {
-    body["kind"] == "Job" && body["spec"]["ttlSecondsAfterFinished"].is_number()
-}
-
 impl Worker {
     /// Watches one of the release's objects. Returns whether it was watched already.
     pub(super) async fn track(&mut self, target: &Target) -> bool {

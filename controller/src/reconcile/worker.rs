@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::custody::{Custody, remembers};
 use super::decide::{self, Facts, Step};
-use super::deploy::Plan;
+use super::deploy::Cleared;
 use super::lanes::Lane;
 use super::mailbox::Mailbox;
 use super::observe::Records;
@@ -47,7 +47,7 @@ pub struct Worker {
     pub(super) redactor: Redactor,
     pub(super) records: Records,
     pub(super) inputs: InputState,
-    pub(super) plan: Option<Box<Plan>>,
+    pub(super) plan: Option<Box<Cleared>>,
     pub(super) upkeep: Upkeep,
     /// Whether the objects are known to be as the deployed revision left them.
     pub(super) untouched: bool,

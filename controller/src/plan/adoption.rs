@@ -1,28 +1,22 @@
 //! Takes over a release that status cannot vouch for. Nothing in its records is applied: the chart is rendered anew.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
-use hrr_crd::HelmRenderedRelease;
-use hrr_crd::status::Action;
+use hrr_crd::status::{Action, Revision};
 use hrr_release::Status;
 use serde_json::Value;
 
-use super::custody::remembers;
-use super::deploy::Plan;
-use super::prepare::Candidate;
-use super::registry::Key;
-use super::upkeep::expires;
-use super::worker::Worker;
-use crate::cluster::{kinds, label, meta};
+use super::{Bodies, Candidate, Effect, Memo, Plan, Planner, Press, Stored, expires};
+use crate::cluster::{label, meta};
 use crate::error::{Doing, Error, Result};
-use crate::plan::{Effect, Stored};
 
-impl Worker {
+impl<P: Press> Planner<'_, P> {
     /// A plan that only writes a record, if the release already is what the spec asks for, and else an upgrade.
-    pub(super) async fn adopt(&mut self, candidate: Candidate) -> Result<Plan> {
-        self.check_claimant().await?;
-        let (history, ledger) = (self.records.history.clone(), self.status.ledger.clone());
-        let is_new = !remembers(&ledger) && !self.release.resource.take_ownership();
+    pub(super) async fn adopt(&mut self, candidate: &Candidate, memo: Memo) -> Result<Plan> {
+        let (history, ledger) = (self.history, &self.status.ledger);
+        let is_new = ledger.deployed.is_none()
+            && ledger.attempt.is_none()
+            && !self.release.resource.take_ownership();
         // A record that is ours and does not match its digest has been tampered with, and says nothing.
         let rewritten = ledger
             .deployed
@@ -44,40 +38,34 @@ impl Worker {
                 chart.name
             )));
         }
-        let recorded = self.release.recorded_objects(&history).await?;
+        let recorded = self.release.recorded_objects(history).await?;
         let next = history
             .next_number()
             .max(ledger.deployed.as_ref().map_or(0, |ours| ours.number.saturating_add(1)));
         let as_it_is = match (rewritten, &found) {
             (Some(ours), _) if ours.chart.version == chart.version && ledger.attempt.is_none() => {
-                Some(candidate.revision(
-                    ours.number,
-                    Action::Adopt,
-                    (ours.rendered_revision, ours.rendered_upgrade),
-                ))
+                Some(candidate.revision_like(ours.number, Action::Adopt, ours))
             }
             (None, Some(Stored { record, entry }))
                 if entry.status == Status::Deployed && record.chart_version() == chart.version =>
             {
-                Some(candidate.revision(next, Action::Adopt, (entry.number, entry.number > 1)))
+                Some(Revision {
+                    rendered_revision: entry.number,
+                    rendered_upgrade: entry.number > 1,
+                    ..candidate.revision(next, Action::Adopt)
+                })
             }
             _ => None,
         };
         let mut plan = None;
         if let Some(revision) = as_it_is {
-            let draft = self.render(&candidate, &revision).await?;
-            let quiet =
-                self.survey(candidate.clone(), revision, draft, Some(recorded.clone())).await?;
+            let draft = self.render(candidate, memo.clone(), &revision).await?;
+            let quiet = self.survey(candidate, revision, draft, Some(recorded.clone())).await?;
             plan = self.changes_nothing(&quiet, found.as_ref()).await?.then_some(quiet);
         }
         let mut plan = match plan {
             Some(plan) => plan,
-            None => {
-                let action = self.next_action();
-                let revision = candidate.revision(next, action, (next, action != Action::Install));
-                let draft = self.render(&candidate, &revision).await?;
-                self.survey(candidate, revision, draft, Some(recorded)).await?
-            }
+            None => self.anew(candidate, memo, next, Some(recorded)).await?,
         };
         plan.only_rewrites = rewritten.is_some() && plan.revision.action == Action::Adopt;
         if is_new {
@@ -87,12 +75,11 @@ impl Worker {
     }
 
     async fn changes_nothing(&mut self, plan: &Plan, found: Option<&Stored>) -> Result<bool> {
-        let mut before = HashMap::new();
-        if let Some(found) = found {
-            let Ok(manifest) = self.manifest_of(&found.record) else { return Ok(false) };
-            before
-                .extend(manifest.objects.into_iter().map(|object| (object.target.id, object.body)));
-        }
+        let before = match found {
+            Some(found) => self.release.bodies(&found.record.manifest, self.redactor),
+            None => Some(Bodies::new()),
+        };
+        let Some(before) = before else { return Ok(false) };
         for (object, live) in plan.draft.manifest.objects.iter().zip(&plan.survey.live) {
             match self.release.effect(object, before.get(&object.target.id), live.as_ref()).await? {
                 Effect::None => {}
@@ -101,37 +88,6 @@ impl Worker {
             }
         }
         Ok(plan.survey.removals.is_empty())
-    }
-
-    /// Fails if the records were written for another resource that still has this release.
-    pub(super) async fn check_claimant(&self) -> Result<()> {
-        let claimant = self.records.history.newest().and_then(|newest| newest.claimant.as_ref());
-        let Some(claimant) = claimant.filter(|claimant| claimant.uid != self.status.ledger.uid)
-        else {
-            return Ok(());
-        };
-        let other = if self.cx.sharded {
-            let all = self.cx.client.items(&kinds::RESOURCE, &claimant.namespace, &[]).await;
-            let mut all =
-                all.doing("list the resources in namespace", &claimant.namespace)?.into_iter();
-            all.find(|other| meta(other, "uid") == claimant.uid)
-                .and_then(|other| serde_json::from_value(other).ok())
-        } else {
-            self.cx.registry.by_uid(&claimant.uid)
-        };
-        let ours = &self.release.resource;
-        let is_same_release = |other: &HelmRenderedRelease| {
-            other.release_name() == ours.release_name()
-                && other.target_namespace() == ours.target_namespace()
-        };
-        match other.filter(|other| is_same_release(other)) {
-            Some(other) => Err(Error::Conflict(format!(
-                "Helm release {} belongs to the HelmRenderedRelease {}",
-                self.release.owner(),
-                Key::of(&*other)
-            ))),
-            None => Ok(()),
-        }
     }
 
     /// Fails if a Flux HelmRelease still manages the release. It is beside the records, or where the objects say.
@@ -149,7 +105,7 @@ impl Worker {
             .chain(plan.survey.removals.iter().map(|object| &object.live));
         let labelled = objects.filter_map(|live| label(live, "helm.toolkit.fluxcd.io/namespace"));
         for namespace in labelled.chain([owner.namespace.as_str()]).collect::<BTreeSet<_>>() {
-            let releases = self.cx.client.items(kind, namespace, &[]).await;
+            let releases = self.observer.items(kind, namespace, &[]).await;
             let releases = releases.doing("list the Flux HelmReleases in namespace", namespace)?;
             if let Some(flux) =
                 releases.iter().find(|flux| manages(flux, &owner.name, &owner.namespace))
