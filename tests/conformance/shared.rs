@@ -2,8 +2,12 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result};
+use hrr_render::{Chart, Values};
+use hrr_testbed::Programs;
+use serde_json::{Value, json};
 
 use crate::compare::{Agreement, Case, Report};
 use crate::{CHART_YAML, discover, write_files};
@@ -64,5 +68,46 @@ fn probe_expressions_render_as_in_helm() -> Result<()> {
     }
     let report = Report::of(&cases).verdict()?;
     assert!(report.count(Agreement::BothFail) < cases.len() / 2);
+    Ok(())
+}
+
+/// `hrr template` shows nothing of the chart in a release record, which `helm get values --all` and rollbacks read.
+#[test]
+#[ignore = "needs ../shared"]
+fn public_charts_are_recorded_as_by_helm() -> Result<()> {
+    let (helm, corpus) = (Programs::get()?.helm, shared("corpus")?);
+    let installable = |row: &Vec<String>| row[2] == "-" && row[3] == "yes" && row[4] == "ok";
+    let mut compared = 0;
+    for row in rows("corpus/cases.tsv")?.into_iter().filter(installable) {
+        let archive = corpus.join(&row[1]);
+        let mut command = Command::new(&helm);
+        command.args(["install", "r", "--dry-run=client", "-o", "json"]).arg(&archive).env_clear();
+        let output = command.output()?;
+        anyhow::ensure!(
+            output.status.success(),
+            "{}: {}",
+            row[0],
+            String::from_utf8_lossy(&output.stderr)
+        );
+        let mut theirs = serde_json::from_slice::<Value>(&output.stdout)?["chart"].take();
+        let ours = Chart::from_archive(&fs::read(archive)?)?.to_record_for(&Values::default())?;
+        for list in ["templates", "files"] {
+            let files = theirs[list].as_array().into_iter().flatten();
+            theirs[list] =
+                files.map(|file| json!({"name": file["name"], "data": file["data"]})).collect();
+        }
+        for member in ["metadata", "lock", "templates", "values", "schema", "files"] {
+            let (ours, theirs) = (&ours[member], &theirs[member]);
+            assert!(
+                ours == theirs,
+                "{} {member}:\n{:.600}\n{:.600}",
+                row[0],
+                ours.to_string(),
+                theirs.to_string()
+            );
+        }
+        compared += 1;
+    }
+    assert!(compared > 50);
     Ok(())
 }

@@ -120,9 +120,11 @@ mod tests {
             |_| {},
         )
         .unwrap_err();
-        assert_eq!(
-            error.to_string(),
-            "the output of c/templates/a: line 5: mapping values are not allowed in this context"
+        assert!(
+            error
+                .to_string()
+                .starts_with("the output of c/templates/a: line 5: mapping values are not allowed"),
+            "{error}"
         );
     }
 

@@ -18,6 +18,8 @@ use crate::{MAX_FILE_BYTES, json};
 /// The most documents that one schema may draw on.
 const MAX_DOCUMENTS: usize = 64;
 const MAX_ADDRESS_BYTES: usize = 2048;
+/// About what one subschema takes while it is being compiled.
+const NODE_BYTES: usize = 512;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Draft {
@@ -93,6 +95,7 @@ impl<'d> Compiler<'d> {
     /// Compiles a subschema and those within it.
     pub(super) fn node(&mut self, schema: &'d Data, mut scope: Scope) -> Result<NodeId> {
         self.meter.work(16)?;
+        self.meter.reserve(self.program.nodes.len() * NODE_BYTES)?;
         let (node, first_reference) = (self.program.nodes.len(), self.references.len());
         self.program.nodes.push(Node { rules: Vec::new(), resource: scope.resource });
         self.spans.push(0..0);
@@ -199,7 +202,7 @@ impl<'d> Compiler<'d> {
 
     fn at_reference(&self, index: usize, error: Error) -> Error {
         Error::new(format_args!(
-            "cannot follow the reference {}: {error}",
+            "cannot follow the reference {:.200}: {error}",
             self.references[index].text
         ))
     }

@@ -73,6 +73,8 @@ fn small_texts_cannot_fill_memory() {
             .to_string()
             .contains("MiB")
     );
+    let maps = format!("a: [{}]", "{k: 1},".repeat(60_000));
+    assert!(from_yaml(&maps).unwrap_err().to_string().contains("MiB"));
     let document = format!("a: &a [{}]\nb: [{}]\n---\n", "1,".repeat(1000), "*a,".repeat(50));
     assert!(from_yaml(&document.repeat(20)).unwrap_err().to_string().contains("MiB"));
 }

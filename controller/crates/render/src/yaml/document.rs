@@ -10,6 +10,8 @@ use super::{Error, MAX_DEPTH, Scalar};
 
 /// What a node is taken to cost in memory once it is expanded into a tree, besides its text.
 const NODE_BYTES: usize = 64;
+/// The same for a map, whose first block of entries is allocated whole.
+const MAP_BYTES: usize = 512;
 /// The most that one document may cost once expanded.
 const MAX_BYTES: usize = 64 << 20;
 
@@ -277,7 +279,8 @@ impl<'a> Builder<'a> {
     fn open(&mut self, kind: Kind<'a>, next: Role, line: usize) -> Result<(), Error> {
         self.check_depth(1, line)?;
         self.open.push(Open { index: self.items.len(), before: self.size, deepest: 0, next });
-        self.push(kind, Size::NODE, line)
+        let bytes = if matches!(kind, Kind::Map { .. }) { MAP_BYTES } else { NODE_BYTES };
+        self.push(kind, Size { bytes, ..Size::NODE }, line)
     }
 
     fn leaf(&mut self, kind: Kind<'a>, size: Size, line: usize) -> Result<Built, Error> {

@@ -26,12 +26,14 @@ pub(crate) const MAX_DEPTH: usize = 200;
 
 /// A text that is not YAML, or has the wrong shape. The message never quotes the text.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("line {line}: {problem}")]
+#[error("line {line}: {problem}{hint}")]
 pub struct Error {
     /// The line, counted from 1.
     pub line: usize,
     /// What is wrong there.
     pub problem: String,
+    /// The likely cause, where Helm's wording does not give it away.
+    hint: &'static str,
     in_go: InGo,
 }
 
@@ -46,7 +48,11 @@ enum InGo {
 
 impl Error {
     pub(crate) fn new(line: usize, problem: impl Into<String>) -> Self {
-        Self { line, problem: problem.into(), in_go: InGo::Line(0) }
+        Self { line, problem: problem.into(), hint: "", in_go: InGo::Line(0) }
+    }
+
+    fn hinting(self, hint: &'static str) -> Self {
+        Self { hint, ..self }
     }
 
     fn complex_key(line: usize) -> Self {

@@ -69,6 +69,13 @@ fn an_error_has_the_line_and_none_of_the_text() {
 }
 
 #[test]
+fn a_tab_is_named_as_the_cause() {
+    for text in ["a:\n\tb: 1", "a: 1\n\tb: 1", "a: |\n\tb"] {
+        assert!(read(text).unwrap_err().to_string().contains("tab"), "{text}");
+    }
+}
+
+#[test]
 fn templates_get_the_wording_of_go() {
     for (text, message) in [
         ("a: b: c", "yaml: mapping values are not allowed in this context"),

@@ -6,6 +6,7 @@ use super::{Parser, Result};
 use crate::yaml::{Error, InGo};
 
 pub(super) const NO_KEY: &str = "did not find expected key";
+const COLON_HINT: &str = " (check the indentation, and that the line above has a colon and a plain space; text with \": \" needs quotes)";
 
 impl Parser<'_> {
     /// The error for a token that has no place here.
@@ -56,10 +57,19 @@ impl Parser<'_> {
         let refuse =
             |what| Err(self.cursor.error(&format!("{what} are not allowed in this context")));
         match token {
-            Token::Invalid => Err(self.cursor.error("found character that cannot start any token")),
+            Token::Invalid => Err(self
+                .cursor
+                .error("found character that cannot start any token")
+                .hinting(if self.cursor.peek() == b'\t' {
+                    " (indent with spaces, not tabs)"
+                } else {
+                    " (text that starts with @, ` or % needs quotes)"
+                })),
             Token::Dash if misplaced => refuse("block sequence entries"),
             Token::Question if misplaced => refuse("mapping keys"),
-            Token::Colon if misplaced => refuse("mapping values"),
+            Token::Colon if misplaced => {
+                refuse("mapping values").map_err(|error| error.hinting(COLON_HINT))
+            }
             Token::Boundary if self.cursor.peek() == b'%' => self.directive().map(|_| false),
             Token::Block => self.cursor.block(indent).map(|_| false),
             Token::Plain => self.cursor.plain(indent).map(|_| true),
