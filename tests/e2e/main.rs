@@ -15,3 +15,6 @@ mod import;
 mod install;
 mod peers;
 mod public_charts;
+mod sources;
+mod tenants;
+mod values;

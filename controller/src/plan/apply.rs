@@ -123,7 +123,9 @@ impl Release {
 fn explain(object: &Object, live: Option<&Value>, refusal: ApiError) -> Error {
     let id = &object.target.id;
     let Some((mut fields, live)) = refusal::immutable_fields(&refusal.message).zip(live) else {
-        return Error::Api { doing: format!("apply {id}"), cause: refusal };
+        let key = refusal::undecodable_key(&object.body, &refusal.message);
+        let doing = key.map_or(format!("apply {id}"), |key| format!("apply key {key} of {id}"));
+        return Error::Api { doing, cause: refusal };
     };
     // Of a StatefulSet or a Pod the server says only that something in `spec` may not change.
     if fields == "spec" {

@@ -91,8 +91,14 @@ impl Worker {
 
     pub(super) async fn sweep(&mut self) -> Result<()> {
         let status = &self.status;
-        let mut targets =
-            self.deletable(status.objects.iter().chain(&status.ledger.strays).collect())?;
+        let was_writing = status.ledger.attempt.is_some();
+        let mut targets = self.deletable(status.objects.iter().collect())?;
+        // An editor can forge an uninstall, and must not get the release's identity to delete more by it.
+        targets.retain(|Target { id, .. }| {
+            was_writing && id.namespace == self.release.resource.target_namespace()
+                || self.upkeep.objects.get(id).is_some_and(|tracked| tracked.revived)
+        });
+        targets.extend(self.deletable(status.ledger.strays.iter().collect())?);
         // Nobody asked for this to be deleted by us, so it is not worth a risk.
         targets.retain(|target| !target.id.holds_data());
         let left = self.release.read_owned(targets).await?;

@@ -9,6 +9,15 @@ impl Test {
         self.api().apply("test", &self.ns, &object).must()
     }
 
+    /// Applies a Secret or a ConfigMap that holds these texts.
+    #[track_caller]
+    pub fn store(&self, kind: &str, name: &str, texts: Value) {
+        let field = if kind == "Secret" { "stringData" } else { "data" };
+        self.apply(
+            json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, field: texts}),
+        );
+    }
+
     /// Applies every document of a YAML text.
     #[track_caller]
     pub fn apply_yaml(&self, text: &str) {

@@ -76,6 +76,14 @@ fn without_quoted(text: &str) -> String {
     kept
 }
 
+/// The key of a Secret or ConfigMap whose value is not base64. The server says only that there is one.
+pub fn undecodable_key<'a>(object: &'a serde_json::Value, message: &str) -> Option<&'a str> {
+    let field = if object["kind"] == "ConfigMap" { "binaryData" } else { "data" };
+    let mut data =
+        crate::json::members(&object[field]).filter(|_| message.contains("illegal base64"));
+    data.find(|(_, value)| crate::json::bytes(value).is_none()).map(|(key, _)| key.as_str())
+}
+
 /// What to grant so that a request that RBAC forbade goes through, such as `grant patch on deployments.apps in
 /// namespace team-a`. `None` for other refusals, a quota's or a webhook's among them.
 pub fn what_to_grant(message: &str) -> Option<String> {
