@@ -192,7 +192,9 @@ impl Api {
         collection: &str,
         limit: Duration,
     ) -> Result<impl Iterator<Item = Result<Value>> + use<>> {
-        let path = format!("{collection}?watch=true&timeoutSeconds={}", limit.as_secs());
+        // Without a version the server waits for its cache to reach etcd's, which this etcd never announces.
+        let seconds = limit.as_secs();
+        let path = format!("{collection}?watch=true&resourceVersion=0&timeoutSeconds={seconds}");
         let response = self.open("GET", &path, &[], &[])?;
         if !response.status().is_success() {
             bail!("the API server answered {} to {path}", response.status());
