@@ -1,5 +1,6 @@
 //! Characters as Go sees them: its UTF-8 decoding and the classes of Unicode 15.0, which Go 1.26 follows.
 
+use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use regex_syntax::hir::{Class, ClassUnicodeRange, HirKind};
@@ -25,6 +26,26 @@ pub fn runes(mut bytes: &[u8]) -> impl Iterator<Item = (char, usize)> + Clone {
     })
 }
 
+/// Printable blocks that descriptions and values often draw on: Latin, Cyrillic, punctuation, symbols and emoji.
+const COMMON_PRINT: [RangeInclusive<char>; 8] = [
+    ' '..='~',
+    '\u{a1}'..='\u{ac}',
+    '\u{ae}'..='\u{377}',
+    '\u{3a3}'..='\u{52f}',
+    '\u{2010}'..='\u{2027}',
+    '\u{2100}'..='\u{218b}',
+    '\u{2460}'..='\u{2b73}',
+    '\u{1f300}'..='\u{1f6d7}',
+];
+
+static PRINT: LazyLock<Ranges> = LazyLock::new(|| Ranges::of(r"\pL\pM\pN\pP\pS"));
+
+/// `unicode.IsPrint`. Building its table takes as long as rendering a small chart, so common characters avoid it.
+pub fn is_print(rune: char) -> bool {
+    COMMON_PRINT.iter().any(|block| block.contains(&rune))
+        || (!rune.is_ascii() && PRINT.contains(rune))
+}
+
 /// Defines a test that answers for ASCII at once, and builds its table for the first other character.
 macro_rules! character_test {
     ($go_name:literal, $name:ident, $categories:literal, $ascii:expr) => {
@@ -36,7 +57,6 @@ macro_rules! character_test {
     };
 }
 
-character_test!("IsPrint", is_print, r"\pL\pM\pN\pP\pS", |c: &char| !c.is_ascii_control());
 character_test!("IsLetter", is_letter, r"\pL", char::is_ascii_alphabetic);
 character_test!("IsUpper", is_upper, r"\p{Lu}", char::is_ascii_uppercase);
 character_test!("IsLower", is_lower, r"\p{Ll}", char::is_ascii_lowercase);
@@ -101,5 +121,17 @@ impl Ranges {
         self.0
             .get(self.0.partition_point(|range| range.end() < rune))
             .is_some_and(|range| range.start() <= rune)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_common_blocks_agree_with_the_table() {
+        let unprintable: Vec<_> =
+            COMMON_PRINT.into_iter().flatten().filter(|c| !PRINT.contains(*c)).collect();
+        assert_eq!(unprintable, [' '], "only the space is printable without being in a category");
     }
 }

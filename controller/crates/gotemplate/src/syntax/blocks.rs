@@ -10,6 +10,9 @@ use super::{Arm, MAX_NESTING, Node, Operand, Parsed, Span, Template};
 use crate::exec::Callee;
 use crate::{Error, Meter, Result, Str};
 
+/// Bounds the room that is set aside on a guess: braces may also be text.
+const MAX_EXPECTED_ACTIONS: usize = 256;
+
 pub(super) struct Parser<'a> {
     pub scanner: Scanner<'a>,
     pub tree: Parsed,
@@ -58,15 +61,25 @@ impl<'a> Parser<'a> {
         functions: &'a dyn Fn(&[u8]) -> Option<Callee>,
         meter: &'a Meter,
     ) -> Self {
+        // Room for what an action usually holds, to spare most of the steps by which the vectors would grow.
+        let actions = (memchr::memchr_iter(b'{', source).count() / 2).min(MAX_EXPECTED_ACTIONS);
+        let tree = Parsed {
+            source: source.clone(),
+            nodes: Vec::with_capacity(actions + 1),
+            commands: Vec::with_capacity(actions),
+            operands: Vec::with_capacity(actions * 3 / 2),
+            fields: Vec::with_capacity(actions * 2),
+            ..Parsed::default()
+        };
         Self {
             scanner: Scanner { text: source, at: 0 },
-            tree: Parsed { source: source.clone(), ..Parsed::default() },
+            tree,
             functions,
             variables: Variables::default(),
-            open_nodes: Vec::new(),
+            open_nodes: Vec::with_capacity(32),
             open_arms: Vec::new(),
-            open_commands: Vec::new(),
-            open_operands: Vec::new(),
+            open_commands: Vec::with_capacity(16),
+            open_operands: Vec::with_capacity(32),
             defined: HashMap::default(),
             meter,
             unmetered: 0,

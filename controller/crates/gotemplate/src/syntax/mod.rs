@@ -49,8 +49,8 @@ impl Parsed {
 
     /// About the bytes that the tree holds, apart from the source.
     pub fn weight(&self) -> usize {
-        fn of<T>(items: &[T]) -> usize {
-            size_of_val(items)
+        fn of<T>(items: &Vec<T>) -> usize {
+            items.capacity() * size_of::<T>()
         }
         let statements = of(&self.defines) + of(&self.nodes) + of(&self.arms);
         let expressions =

@@ -9,6 +9,16 @@ pub(super) struct Scanner<'a> {
     pub at: usize,
 }
 
+/// The ASCII bytes that a name may hold. Names are most of what the parser reads.
+static IN_NAME: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0u8);
+    while byte.is_ascii() {
+        table[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'_';
+        byte += 1;
+    }
+    table
+};
+
 #[inline]
 fn is_space(byte: &u8) -> bool {
     matches!(byte, b' ' | b'\t' | b'\r' | b'\n')
@@ -101,7 +111,7 @@ impl<'a> Scanner<'a> {
     pub fn alphanumerics(&mut self) -> &'a [u8] {
         let start = self.at;
         loop {
-            self.eat_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
+            self.eat_while(|byte| IN_NAME[usize::from(*byte)]);
             match first_rune(self.rest()) {
                 Some((rune, width @ 2..)) if is_letter(rune) || is_digit(rune) => self.at += width,
                 _ => return &self.text[start..self.at],

@@ -100,6 +100,10 @@ impl Entries {
             Self::Flat(entries) => {
                 let at = search(entries, key).ok()?;
                 if entries.len() - at <= MAX_FLAT {
+                    // Only entries are counted as memory, so the room that they leave must go too.
+                    if entries.capacity() > 4 * entries.len() {
+                        entries.shrink_to_fit();
+                    }
                     return Some(entries.remove(at).1);
                 }
                 *self = Self::Tree(entries.drain(..).collect());
@@ -116,14 +120,19 @@ impl Entries {
     }
 }
 
-/// Binary search. Most probes differ in the first byte, which saves a call to `memcmp`.
+/// Binary search. Most probes differ in their first bytes, which saves a call to `memcmp`.
 #[inline]
 fn search(entries: &[(Str, Value)], key: &[u8]) -> Result<usize, usize> {
-    let (mut low, mut high) = (0, entries.len());
+    let head = |key: &[u8]| match key {
+        [] => 0,
+        [first] => u16::from_be_bytes([*first, 0]),
+        [first, second, ..] => u16::from_be_bytes([*first, *second]),
+    };
+    let (key_head, mut low, mut high) = (head(key), 0, entries.len());
     while low < high {
         let middle = low + (high - low) / 2;
         let probe = entries[middle].0.as_bytes();
-        match probe.first().cmp(&key.first()).then_with(|| probe.cmp(key)) {
+        match head(probe).cmp(&key_head).then_with(|| probe.cmp(key)) {
             std::cmp::Ordering::Less => low = middle + 1,
             std::cmp::Ordering::Greater => high = middle,
             std::cmp::Ordering::Equal => return Ok(middle),

@@ -52,6 +52,11 @@ impl Template {
         size_of::<Parsed>() + self.name.len() + self.text.len() + actions * BYTES_PER_ACTION
     }
 
+    /// A tree far above the estimate is not kept, so that a cache of charts can trust [`Template::weight`].
+    fn is_underweighed(&self, parsed: &Parsed) -> bool {
+        parsed.weight() > 4 * self.text.len() && parsed.weight() > 2 * self.weight()
+    }
+
     /// Running out of budget is not kept, since it depends on what else the render has done.
     fn parsed(&self, meter: &Meter) -> gotemplate::Result<Arc<Parsed>> {
         if let Some(parsed) = self.parsed.get() {
@@ -59,6 +64,7 @@ impl Template {
         }
         match Parsed::new(self.text.clone(), &hosted::resolve, meter) {
             Err(error) if error.is_over_budget() => Err(error),
+            Ok(parsed) if self.is_underweighed(&parsed) => Ok(Arc::new(parsed)),
             parsed => self.parsed.get_or_init(|| parsed.map(Arc::new)).clone(),
         }
     }
