@@ -5,7 +5,8 @@
 //!
 //! - [`Meter::reserve`] before it builds something that may be much larger than its arguments;
 //! - [`Meter::work`] inside any loop that is worse than linear in its arguments;
-//! - [`Meter::visit`] at each node of a recursive walk, since a value may contain itself or share its parts.
+//! - [`Meter::visit`] at each node of a recursive walk, and [`Meter::inside`] at each map, since a value may contain
+//!   itself or share its parts.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -56,6 +57,20 @@ pub struct Meter {
     baseline: Cell<isize>,
 }
 
+/// Memory that a [`Meter`] counts until this is dropped.
+#[must_use]
+#[derive(Debug)]
+pub struct Held<'a> {
+    meter: &'a Meter,
+    bytes: usize,
+}
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        self.meter.baseline.update(|baseline| baseline.saturating_add_unsigned(self.bytes));
+    }
+}
+
 impl Default for Meter {
     fn default() -> Self {
         Self::new(Budget::default())
@@ -99,16 +114,25 @@ impl Meter {
         }
     }
 
-    /// Counts `bytes` that are held outside any value, until they are released.
+    /// Counts `bytes` that are held outside any value, for the rest of the execution.
     pub fn hold(&self, bytes: usize) -> Result<()> {
         self.reserve(bytes)?;
         self.baseline.set(self.baseline.get().saturating_sub_unsigned(bytes));
         Ok(())
     }
 
-    /// Undoes [`Meter::hold`].
-    pub fn release(&self, bytes: usize) {
-        self.baseline.set(self.baseline.get().saturating_add_unsigned(bytes));
+    /// Counts `bytes` that are held outside any value, until the result is dropped.
+    #[inline]
+    pub fn holding(&self, bytes: usize) -> Result<Held<'_>> {
+        self.hold(bytes).map(|()| Held { meter: self, bytes })
+    }
+
+    /// Counts the working copies of a container's `members`, for as long as a walk is inside it. A walk through a
+    /// wide map that contains itself holds one set at every level.
+    #[inline]
+    pub fn inside(&self, members: usize) -> Result<Held<'_>> {
+        self.work(members / 2)?;
+        self.holding(members.saturating_mul(4 * size_of::<crate::Value>()))
     }
 
     /// As [`Meter::reserve`], for a list of `count` values.

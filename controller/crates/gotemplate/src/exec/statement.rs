@@ -145,17 +145,13 @@ impl Machine<'_> {
                 self.turns(frame, arm, indices.zip(bytes.iter().copied().map(Value::Uint8)))?
             }
             Value::Map(map) => {
-                // A snapshot, as in Go. Nested loops can hold many of them, so each counts as memory.
-                let held = map.len() * 2 * size_of::<Value>();
-                self.meter.work(map.len() / 4)?;
-                self.meter.hold(held)?;
-                let ran = self.turns(
+                // A snapshot, as in Go.
+                let _held = self.meter.inside(map.len())?;
+                self.turns(
                     frame,
                     arm,
                     map.entries().into_iter().map(|(key, value)| (key.into(), value)),
-                )?;
-                self.meter.release(held);
-                ran
+                )?
             }
             other => {
                 let count = other

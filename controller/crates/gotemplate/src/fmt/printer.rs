@@ -94,8 +94,8 @@ impl Printer<'_> {
                 })?;
             }
             Value::Map(map) => {
+                let _held = self.meter.inside(map.len())?;
                 let entries = (!map.is_nil()).then(|| map.entries().into_iter());
-                self.meter.work(map.len())?;
                 self.sequence(map.ty().name, "map[", entries, spec, |printer, (key, value)| {
                     printer.value(&Value::Str(key), spec, depth + 1)?;
                     printer.text(":");

@@ -22,11 +22,12 @@ pub(crate) fn quote_with(out: &mut Vec<u8>, mut text: &[u8], mark: u8, ascii_onl
         let (plain, rest) = text.split_at(text.iter().take_while(is_plain).count());
         out.extend_from_slice(plain);
         let Some((rune, width)) = first_rune(rest) else { break };
+        let hex = |digit: u8| b"0123456789abcdef"[usize::from(digit)];
         let (byte, code) = (rest[0], u32::from(rune));
         let _ = match SHORT_ESCAPES.iter().find(|(control, _)| *control == byte) {
             Some((_, letter)) => out.write_all(&[b'\\', *letter]),
             None if byte == mark || byte == b'\\' => out.write_all(&[b'\\', byte]),
-            None if width == 1 => write!(out, "\\x{byte:02x}"),
+            None if width == 1 => out.write_all(&[b'\\', b'x', hex(byte >> 4), hex(byte & 15)]),
             None if !ascii_only && is_print(rune) => out.write_all(&rest[..width]),
             None if code <= 0xffff => write!(out, "\\u{code:04x}"),
             None => write!(out, "\\U{code:08x}"),

@@ -258,7 +258,7 @@ impl Value {
                 if a.ty() == b.ty() && a.is_nil() == b.is_nil() && a.len() == b.len() =>
             {
                 a.address() == b.address() || {
-                    meter.work(a.len())?;
+                    let _held = meter.inside(a.len())?;
                     a.keys() == b.keys() && all_equal(&a.values(), &b.values())?
                 }
             }
@@ -288,7 +288,7 @@ impl Value {
                 if (list.ty() == ListType::STRINGS && !list.is_nil())
                     || list.iter().any(Self::is_container) =>
             {
-                meter.reserve_values(list.len())?;
+                let _held = meter.holding(size_of_val(list.items()))?;
                 let mut items = Vec::with_capacity(list.len());
                 for item in list.iter() {
                     items.push(item.copy_at(meter, depth + 1)?);
@@ -300,13 +300,13 @@ impl Value {
                 self.clone()
             }
             Self::Map(map) if !map.is_nil() => {
+                let _held = meter.inside(map.len())?;
                 let mut entries = map.entries();
                 for (_, value) in &mut entries {
                     if value.is_container() {
                         *value = value.copy_at(meter, depth + 1)?;
                     }
                 }
-                meter.work(entries.len())?;
                 Map::from_entries(entries).with_type(map.ty()).into()
             }
             other => other.clone(),

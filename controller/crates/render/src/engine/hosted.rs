@@ -118,13 +118,9 @@ impl<'a> Helm<'a> {
         }
         let parsed = self.parse(machine, text)?;
         // The cache may forget the text while it still runs.
-        let weight = parsed.weight();
-        self.meter.hold(weight)?;
+        let _held = self.meter.holding(parsed.weight())?;
         let names = (&Str::from("gotpl"), &Str::from("tpl text"));
-        let output =
-            machine.evaluate(names, parsed, dot, |output| finish(without_no_value(output)));
-        self.meter.release(weight);
-        output
+        machine.evaluate(names, parsed, dot, |output| finish(without_no_value(output)))
     }
 
     fn parse(&self, machine: &Machine<'_>, text: &Str) -> Result<Arc<Parsed>> {

@@ -168,6 +168,26 @@ fn a_shared_chart_keeps_nothing_of_an_earlier_render() {
 }
 
 #[test]
+fn every_walk_counts_its_copies_of_a_wide_map_that_contains_itself() {
+    let maps = "{{ $m := dict }}{{ $n := dict }}{{ range 1000 }}{{ $_ := set $m (print `k` .) 1 }}\
+        {{ $_ := set $n (print `k` .) 1 }}{{ end }}{{ $_ := set $m `a` $m }}{{ $_ := set $n `a` $n }}";
+    for walk in [
+        "print",
+        "toYaml",
+        "toYamlPretty",
+        "toJson",
+        "toToml",
+        "deepCopy",
+        "deepEqual $n",
+        "merge $n",
+    ] {
+        let chart = chart(&[("templates/NOTES.txt", &format!("{maps}{{{{ {walk} $m }}}}"))]);
+        let message = render(&chart, Budget { bytes: 8 << 20, ..untimed() }).unwrap_err();
+        assert!(message.contains("$m>: the render exceeded its memory budget"), "{message}");
+    }
+}
+
+#[test]
 fn every_runaway_ends_at_a_budget() {
     let small = Budget { depth: 200, steps: 100_000, time: Duration::MAX, bytes: 2 << 20 };
     for (name, template) in

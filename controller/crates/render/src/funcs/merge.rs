@@ -37,8 +37,7 @@ fn merge(
     }
     meter.visit(depth)?;
     meter.work(2 * source.len())?;
-    // The snapshots of all the levels above are still held.
-    meter.reserve_values(2 * source.len() * (depth + 1))?;
+    let _held = meter.inside(source.len())?;
     let overwrite = conflict == Conflict::Overwrite;
     for (key, new) in source.entries() {
         meter.work(key.len() / 64)?;

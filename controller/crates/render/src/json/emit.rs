@@ -2,7 +2,7 @@
 
 use std::fmt::Write as _;
 
-use gotemplate::{Meter, Result, Value};
+use gotemplate::{Map, Meter, Result, Value};
 use serde_json::Value as Json;
 
 use crate::codec::Shape;
@@ -34,6 +34,7 @@ impl Writer<'_> {
     fn value(&mut self, value: &Value, depth: usize) -> Result<()> {
         self.meter.visit(depth)?;
         self.meter.reserve(self.out.len())?;
+        let _held = self.meter.inside(value.as_map().map_or(0, Map::len))?;
         match Shape::for_json(value)? {
             Shape::Null => self.out.push_str("null"),
             Shape::Bool(flag) => self.out.push_str(if flag { "true" } else { "false" }),

@@ -2,7 +2,7 @@
 
 use std::io::Write as _;
 
-use gotemplate::{Meter, Result, Str, Value};
+use gotemplate::{Map, Meter, Result, Str, Value};
 
 use crate::codec::{Shape, charge_text};
 use crate::json;
@@ -74,7 +74,7 @@ impl Writer<'_> {
     /// The body of the table whose dotted name, with a final dot, is `prefix`.
     fn table(&mut self, entries: &[(Str, Value)], prefix: &[u8], depth: usize) -> Result<()> {
         self.meter.visit(depth)?;
-        self.meter.work(entries.len())?;
+        let _held = self.meter.inside(entries.len())?;
         for (key, value, class) in arranged(entries)? {
             charge_text(&self.out, key, self.meter)?;
             let (indent, key) = (b"  ".repeat(depth), key_text(key));
@@ -108,6 +108,7 @@ impl Writer<'_> {
     fn inline(&mut self, value: &Value, depth: usize) -> Result<()> {
         self.meter.visit(depth)?;
         self.meter.reserve(self.out.len())?;
+        let _held = self.meter.inside(value.as_map().map_or(0, Map::len))?;
         class(value)?;
         match Shape::of(value)? {
             Shape::Null => {}

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use gotemplate::{Meter, Result, Str, Value};
+use gotemplate::{Map, Meter, Result, Str, Value};
 
 use super::quote::{Place, is_break, pad, write_string};
 use super::{order, parse, scalar};
@@ -54,6 +54,7 @@ impl Writer<'_> {
     fn node(&mut self, value: &Value, after: After, indent: usize, depth: usize) -> Result<()> {
         self.meter.visit(depth)?;
         self.meter.reserve(self.out.len())?;
+        let _held = self.meter.inside(value.as_map().map_or(0, Map::len))?;
         let standard = self.dialect == Dialect::Standard;
         let shape = if standard { Shape::for_json(value)? } else { Shape::of(value)? };
         let word: Cow<'_, str> = match &shape {
