@@ -3,6 +3,7 @@
 //! The types at the root are those of the stored version, the only one that the operator works with.
 
 pub mod conversion;
+mod decoded;
 pub mod definition;
 mod rules;
 mod schema;
@@ -10,6 +11,7 @@ pub mod status;
 pub mod v1alpha1;
 pub mod v1alpha2;
 
+pub use self::decoded::Decoded;
 pub use self::v1alpha2::*;
 
 /// The API group.

@@ -57,7 +57,7 @@ pub struct Settings {
 }
 
 /// Runs until SIGTERM or SIGINT. For each term as leader it calls `reconcile`, and drops the future when the term ends.
-pub async fn run<F: Future>(
+pub async fn run<F: Future<Output = anyhow::Result<()>>>(
     settings: Settings,
     reconcile: impl Fn(Arc<Metrics>, OwnCrd) -> F,
 ) -> anyhow::Result<()> {
@@ -116,13 +116,13 @@ pub async fn run<F: Future>(
             tokio::select! {
                 biased;
                 () = term.lost() => {}
-                _ = reconcile(metrics.clone(), own_crd.clone()) => return anyhow::anyhow!("the reconciler stopped"),
+                ended = reconcile(metrics.clone(), own_crd.clone()) => return ended,
             }
             metrics.set_leading(false);
         }
     };
     let outcome = tokio::select! {
-        error = terms => Err(error),
+        ended = terms => ended.context("the reconciler stopped"),
         () = &mut stop => Ok(()),
     };
 

@@ -38,9 +38,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::StreamExt;
-use hrr_crd::HelmRenderedRelease;
+use hrr_crd::Decoded;
 use hrr_source::Sources;
-use kube::core::DeserializeGuard;
 use kube::{Api, ResourceExt};
 use kube_runtime::WatchStreamExt;
 use kube_runtime::watcher::{self, Event};
@@ -136,7 +135,7 @@ impl Drop for Supervised {
 
 /// Keeps one task for each resource, and hands it each new version.
 async fn supervise(cx: &Arc<Context>, pool: kube::Client, selector: Option<&str>) {
-    let api = Api::<DeserializeGuard<HelmRenderedRelease>>::all(pool);
+    let api = Api::<Decoded>::all(pool);
     let config = watcher::Config::default().labels(selector.unwrap_or_default()).page_size(200);
     let mut events = std::pin::pin!(watcher::watcher(api, config).default_backoff());
     let mut tasks = HashMap::<Key, Supervised>::new();

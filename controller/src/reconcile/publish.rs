@@ -12,7 +12,7 @@ use super::report::{self, Standing};
 use super::worker::Worker;
 use crate::cluster::{Target, kinds};
 use crate::error::{Doing, Error, Result};
-use crate::operator::{CrdState, Trust};
+use crate::operator::Trust;
 
 const FINALIZER: &str = "hrr.dev/uninstall";
 /// The API server's limit for an event's note.
@@ -149,12 +149,11 @@ impl Worker {
 
     /// Changes this very resource, provided that its finalizers are those last seen.
     async fn patch(&mut self, subresource: &str, operation: Value) -> Result<()> {
-        // Any write would store the resource as the stale CRD prunes it.
-        if self.cx.own_crd.state() == CrdState::Stale {
-            return Err(Error::Outdated);
-        }
+        let guard = self.cx.own_crd.write_guard(&self.latest).await.map_err(Into::into);
+        let mut operations =
+            guard.doing("read", "the operator's own CRD")?.ok_or(Error::Outdated)?;
         let test = |path: &str, value: Value| json!({"op": "test", "path": path, "value": value});
-        let mut operations = vec![test("/metadata/uid", json!(self.latest.metadata.uid))];
+        operations.push(test("/metadata/uid", json!(self.latest.metadata.uid)));
         if subresource.is_empty() {
             operations.push(test("/metadata/finalizers", json!(self.latest.metadata.finalizers)));
         }

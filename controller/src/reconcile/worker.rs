@@ -194,6 +194,10 @@ impl Worker {
 
     /// Takes steps until there is nothing to do but wait.
     async fn advance(&mut self) -> Result<()> {
+        // A lost field can hide a change as well as cause one, so this does not wait for a deploy.
+        if self.cx.own_crd.doubts(&self.release.resource).await && !self.vouch().await? {
+            return Ok(());
+        }
         for _ in 0..MAX_STEPS {
             let custody = self.observe().await?;
             let step = decide::next(&self.facts(custody));

@@ -90,6 +90,34 @@ impl<'a> View<'a> {
         self.writers().filter_map(absent).flatten().filter(|path| !dropped(path)).collect()
     }
 
+    /// JSON patch operations that change nothing, and fail if the API server no longer sees a field of this spec.
+    pub fn presence_tests(&self) -> Vec<Value> {
+        fn visit(value: &Value, path: String, tests: &mut Vec<Value>) {
+            match value {
+                Value::Object(fields) if !fields.is_empty() && path != "/spec/valuesObject" => {
+                    fields
+                        .iter()
+                        .for_each(|(name, field)| visit(field, format!("{path}/{name}"), tests));
+                }
+                Value::Array(items) if items.first().is_some_and(Value::is_object) => {
+                    items
+                        .iter()
+                        .enumerate()
+                        .for_each(|(n, item)| visit(item, format!("{path}/{n}"), tests));
+                }
+                // What decoding fills in for a required field that is missing.
+                Value::Object(_) if path == "/spec/source" => {}
+                Value::String(text) if text.is_empty() => {}
+                _ if path.ends_with("/kind") && path.starts_with("/spec/valuesFrom") => {}
+                // `test` would have to send the value along.
+                _ => tests.push(json!({"op": "move", "from": path, "path": path})),
+            }
+        }
+        let mut tests = Vec::new();
+        visit(&self.stored["spec"], "/spec".to_owned(), &mut tests);
+        tests
+    }
+
     /// Says which stored fields are certainly gone, if any are.
     pub fn proven_loss(&self) -> Option<String> {
         let lost = self.owned_but_absent();

@@ -9,6 +9,8 @@
 //!   not ordered.
 //! - A resource's `managedFields` go on naming a stored field that a write has dropped. That proves a [`loss`], even
 //!   one that no operator was running to see.
+//!
+//! [`OwnCrd::write_guard`] keeps the operator's own writes from causing such a loss.
 
 mod keeper;
 mod loss;
@@ -23,6 +25,7 @@ use hrr_crd::{CRD_NAME, HelmRenderedRelease};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::ObjectMeta;
 use kube::{Api, Client, ResourceExt};
+use serde_json::Value;
 use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::{Instant, timeout};
 
@@ -146,6 +149,27 @@ impl OwnCrd {
             _ => {}
         }
         Ok(Trust::Whole)
+    }
+
+    /// Whether there is any sign against a resource, which [`Self::vouch`] should then judge. Makes no request.
+    pub async fn doubts(&self, resource: &HelmRenderedRelease) -> bool {
+        Hold::on(resource).is_some()
+            || View::new(resource).proven_loss().is_some()
+            || self.shared.unwritten.lock().await.contains_key(&resource.uid().unwrap_or_default())
+    }
+
+    /// The operations with which a JSON patch of this resource must begin; none if it must not be written at all.
+    ///
+    /// Any write stores the resource as the CRD prunes it. With these the API server refuses one that would lose a
+    /// field, even if the CRD went stale too recently for us to know.
+    pub async fn write_guard(
+        &self,
+        resource: &HelmRenderedRelease,
+    ) -> kube::Result<Option<Vec<Value>>> {
+        let view = View::new(resource);
+        // The operations cannot protect a field that the view already lacks.
+        let pruned = view.proven_loss().is_some() && self.vouch(resource).await? == Trust::Stale;
+        Ok((!pruned && self.state() != CrdState::Stale).then(|| view.presence_tests()))
     }
 
     /// The keeper's verdict on the CRD as it is now; none if that takes too long.

@@ -1,33 +1,24 @@
 //! Going through every resource after a window, to hold those that may have lost fields.
 
-use hrr_crd::HelmRenderedRelease;
 use hrr_crd::annotations::MAY_HAVE_LOST_FIELDS;
-use kube::api::{ListMeta, ListParams, Patch, PatchParams, Request};
-use kube::{Api, Client, Resource, ResourceExt};
-use serde::Deserialize;
+use hrr_crd::{Decoded, HelmRenderedRelease};
+use kube::api::{ListParams, Patch, PatchParams};
+use kube::{Api, Client, ResourceExt};
 use serde_json::json;
-use serde_json::value::RawValue;
 
 use super::Shared;
 use super::loss::{Hold, View};
 use super::window::Window;
 use crate::operator::{MANAGER, in_time, status_code};
 
-#[derive(Deserialize)]
-struct Page {
-    metadata: ListMeta,
-    items: Vec<Box<RawValue>>,
-}
-
 /// Reviews the resources of all shards, since the CRD records one review for all.
 pub(super) async fn review(shared: &Shared, window: &Window) -> kube::Result<()> {
-    let request = Request::new(HelmRenderedRelease::url_path(&(), None));
+    let resources = Api::<Decoded>::all(shared.client.clone());
     let mut params = ListParams::default().limit(200);
     loop {
-        let list = request.list(&params).map_err(kube::Error::BuildRequest)?;
-        let page: Page = in_time(shared.client.request(list)).await?;
+        let page = in_time(resources.list(&params)).await?;
         // A resource that cannot be decoded cannot be deployed either.
-        for resource in page.items.iter().filter_map(|item| serde_json::from_str(item.get()).ok()) {
+        for resource in page.items.into_iter().filter_map(|item| item.0.ok()) {
             review_one(shared, &resource, window).await?;
         }
         match page.metadata.continue_.filter(|token| !token.is_empty()) {
