@@ -737,7 +737,7 @@ spec:
                         - Overridden
                         type: string
                       generation:
-                        description: The generation of the spec when the hold began. Any other ends it.
+                        description: The generation of the spec when the hold began. Any other, or none, ends it.
                         format: int64
                         type: integer
                     type: object
@@ -918,6 +918,14 @@ spec:
                   memo:
                     description: The digest of the stored random values that the plan was rendered with.
                     type: string
+                  renderedRevision:
+                    description: What templates saw as `.Release.Revision`.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  renderedUpgrade:
+                    description: What templates saw as `.Release.IsUpgrade`.
+                    type: boolean
                   summary:
                     description: What would be added, changed, removed and run, cut short if it is long.
                     items:
@@ -1699,7 +1707,7 @@ spec:
                         - Overridden
                         type: string
                       generation:
-                        description: The generation of the spec when the hold began. Any other ends it.
+                        description: The generation of the spec when the hold began. Any other, or none, ends it.
                         format: int64
                         type: integer
                     type: object
@@ -1880,6 +1888,14 @@ spec:
                   memo:
                     description: The digest of the stored random values that the plan was rendered with.
                     type: string
+                  renderedRevision:
+                    description: What templates saw as `.Release.Revision`.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  renderedUpgrade:
+                    description: What templates saw as `.Release.IsUpgrade`.
+                    type: boolean
                   summary:
                     description: What would be added, changed, removed and run, cut short if it is long.
                     items:

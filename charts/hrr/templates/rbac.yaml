@@ -25,7 +25,7 @@ rules:
     verbs: [create, patch]
   # Everything done for a release is done as its own identity.
   - apiGroups: [""]
-    resources: [users, groups, serviceaccounts]
+    resources: [users, serviceaccounts]
     verbs: [impersonate]
   # To set up a namespace's default identity.
   - apiGroups: [""]
@@ -37,7 +37,7 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [rolebindings]
     resourceNames: [hrr-default]
-    verbs: [get, patch]
+    verbs: [get]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
     resourceNames: [admin]
