@@ -10,6 +10,9 @@ use super::{Bodies, Candidate, Effect, Memo, Plan, Planner, Press, Stored, expir
 use crate::cluster::{label, meta};
 use crate::error::{Doing, Error, Result};
 
+const FLUX_NAME: &str = "helm.toolkit.fluxcd.io/name";
+const FLUX_NAMESPACE: &str = "helm.toolkit.fluxcd.io/namespace";
+
 impl<P: Press> Planner<'_, P> {
     /// A plan that only writes a record, if the release already is what the spec asks for, and else an upgrade.
     pub(super) async fn adopt(&mut self, candidate: &Candidate, memo: Memo) -> Result<Plan> {
@@ -79,7 +82,8 @@ impl<P: Press> Planner<'_, P> {
             Some(found) => self.release.bodies(&found.record.manifest, self.redactor),
             None => Some(Bodies::new()),
         };
-        let Some(before) = before else { return Ok(false) };
+        let Some(mut before) = before else { return Ok(false) };
+        before.values_mut().for_each(remove_flux_labels);
         for (object, live) in plan.draft.manifest.objects.iter().zip(&plan.survey.live) {
             match self.release.effect(object, before.get(&object.target.id), live.as_ref()).await? {
                 Effect::None => {}
@@ -103,7 +107,7 @@ impl<P: Press> Planner<'_, P> {
             .iter()
             .flatten()
             .chain(plan.survey.removals.iter().map(|object| &object.live));
-        let labelled = objects.filter_map(|live| label(live, "helm.toolkit.fluxcd.io/namespace"));
+        let labelled = objects.filter_map(|live| label(live, FLUX_NAMESPACE));
         for namespace in labelled.chain([owner.namespace.as_str()]).collect::<BTreeSet<_>>() {
             let releases = self.observer.items(kind, namespace, &[]).await;
             let releases = releases.doing("list the Flux HelmReleases in namespace", namespace)?;
@@ -118,6 +122,13 @@ impl<P: Press> Planner<'_, P> {
             }
         }
         Ok(())
+    }
+}
+
+/// Flux labels all that a chart renders. Dropping those labels is no upgrade.
+fn remove_flux_labels(body: &mut Value) {
+    if let Some(labels) = body.pointer_mut("/metadata/labels").and_then(Value::as_object_mut) {
+        labels.retain(|name, _| name != FLUX_NAME && name != FLUX_NAMESPACE);
     }
 }
 

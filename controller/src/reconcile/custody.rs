@@ -77,13 +77,15 @@ pub fn judge(evidence: &Evidence<'_>) -> Custody {
         |entry: &Entry| entry.written.saturating_add(evidence.timeout).unwrap_or(Timestamp::MAX);
     let oldest_of_ours =
         ledger.deployed.as_ref().or(ledger.attempt.as_ref()).map(|revision| revision.number);
-    // An uninstall that began just before our upgrade marks the revision below it.
+    // An uninstall that began just before our upgrade marks the revision below it. History kept by an earlier one
+    // does not count.
     let since = oldest_of_ours.or(history.newest().map(|newest| newest.number)).unwrap_or_default();
     let mut by_cli = history
         .0
         .iter()
         .rev()
-        .filter(|entry| entry.number >= since && entry.is_uninstalled_by_cli());
+        .filter(|entry| entry.is_uninstalled_by_cli())
+        .filter(|entry| entry.number >= since || entry.status == Status::Uninstalling);
     let uninstall = by_cli.next().filter(|entry| {
         let is_stuck = entry.status == Status::Uninstalling && patience(entry) <= now;
         !(is_stuck && (ledger.reclaiming || !remembers(ledger)))
@@ -266,6 +268,12 @@ mod tests {
                 "CLI uninstalling under our upgrade",
                 vec![rewritten(1, Uninstalling), ours(2, PendingUpgrade)],
                 &upgrading,
+                Custody::Uninstalling(at(1060)),
+            ),
+            (
+                "CLI uninstalling what our upgrade overtook",
+                vec![rewritten(1, Uninstalling), ours(2, Deployed)],
+                &ledger(Some(2), None),
                 Custody::Uninstalling(at(1060)),
             ),
             (

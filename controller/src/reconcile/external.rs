@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
+use hrr_crd::OnExternalChange;
 use hrr_crd::status::{Cause, Hold, Ledger, Status};
 use jiff::Timestamp;
 
 use super::custody::remembers;
-use super::pacing;
 use super::rollout::delete_all;
 use super::upkeep::Upkeep;
 use super::worker::Worker;
+use super::{inventory, pacing};
 use crate::cluster::{Target, deleted_at};
 use crate::error::{Error, Result};
 use crate::plan::{Memo, locate};
@@ -22,14 +23,7 @@ impl Worker {
         let status = &mut self.status;
         status.ledger.hold =
             Some(Hold { cause, generation: self.release.resource.metadata.generation });
-        let deployed = self
-            .records
-            .history
-            .0
-            .iter()
-            .rfind(|entry| entry.status == hrr_release::Status::Deployed);
-        (status.revision, status.chart, status.plan) =
-            (deployed.map(|entry| entry.number), None, None);
+        (status.chart, status.plan) = (None, None);
         for object in &mut status.objects {
             (object.health, object.message, object.drift) = <_>::default();
         }
@@ -37,9 +31,22 @@ impl Worker {
         self.plan = None;
         self.clear_setback();
         self.pass.waiting = None;
+        self.note_held_revision();
+    }
+
+    /// A CLI may go on deploying while the release is held.
+    pub(super) fn note_held_revision(&mut self) {
+        if self.status.ledger.hold.is_some() {
+            let oldest = self.records.history.in_force().first();
+            let deployed = oldest.filter(|entry| entry.status == hrr_release::Status::Deployed);
+            self.status.revision = deployed.map(|entry| entry.number);
+        }
     }
 
     pub(super) fn end_hold(&mut self) {
+        if self.release.resource.on_external_change() == OnExternalChange::Revert {
+            self.warn("Reverting", "The release was changed with Helm, and goes back to the spec");
+        }
         let ledger = &mut self.status.ledger;
         (ledger.hold, ledger.rejected, ledger.reclaiming) = (None, None, remembers(ledger));
         self.records.uninstall_seen = false;
@@ -63,16 +70,11 @@ impl Worker {
             return Ok(());
         }
         let ledger = &self.status.ledger;
-        let mut witnesses = self.deletable(self.status.objects.iter().collect())?;
-        witnesses.retain(|target| {
-            !self.upkeep.objects.get(&target.id).is_some_and(|tracked| tracked.revived)
-        });
-        let expected = witnesses.len();
-        let mut alive = self.release.read_owned(witnesses).await?;
-        alive.retain(|object| deleted_at(&object.live).is_none());
-        // An uninstall during an upgrade spares what the new revision dropped.
-        let needed = if ledger.attempt.is_some() { expected.max(1) } else { 1 };
-        if alive.len() >= needed {
+        let mut witnesses = self.deletable(inventory::witnesses(&self.status))?;
+        witnesses.retain(|target| !self.has_revived(target));
+        let is_plain = witnesses.is_empty() && self.records.deletion_seen;
+        let alive = self.release.read_owned(witnesses).await?;
+        if is_plain || alive.iter().any(|object| deleted_at(&object.live).is_none()) {
             self.records.survived = true;
             self.reconsider();
         } else if ledger
@@ -94,14 +96,19 @@ impl Worker {
         let was_writing = status.ledger.attempt.is_some();
         let mut targets = self.deletable(status.objects.iter().collect())?;
         // An editor can forge an uninstall, and must not get the release's identity to delete more by it.
-        targets.retain(|Target { id, .. }| {
-            was_writing && id.namespace == self.release.resource.target_namespace()
-                || self.upkeep.objects.get(id).is_some_and(|tracked| tracked.revived)
+        targets.retain(|target| {
+            was_writing && target.id.namespace == self.release.resource.target_namespace()
+                || self.has_revived(target)
         });
         targets.extend(self.deletable(status.ledger.strays.iter().collect())?);
         // Nobody asked for this to be deleted by us, so it is not worth a risk.
-        targets.retain(|target| !target.id.holds_data());
-        let left = self.release.read_owned(targets).await?;
+        targets.retain(|target| !target.id.holds_data() || self.has_revived(target));
+        let mut left = self.release.read_owned(targets).await?;
+        left.retain(|object| deleted_at(&object.live).is_none());
+        if !left.is_empty() {
+            // A restart must not take these for a sign that only the records were deleted.
+            self.checkpoint("Uninstalling").await?;
+        }
         // An install writes its record first. If there is none now, these objects are not a new release's.
         self.records.history = self.list_history().await?;
         let ledger = &self.status.ledger;
@@ -126,6 +133,11 @@ impl Worker {
         self.forget_release();
         self.clear_setback();
         Ok(())
+    }
+
+    /// Whether a repair created the object, perhaps just after an uninstall had deleted it.
+    fn has_revived(&self, target: &Target) -> bool {
+        self.upkeep.objects.get(&target.id).is_some_and(|tracked| tracked.revived)
     }
 
     /// The way to those of these objects that an uninstall deletes.

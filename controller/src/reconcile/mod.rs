@@ -19,6 +19,7 @@ mod external;
 mod fetch;
 mod hooks;
 mod identity;
+mod inventory;
 mod lanes;
 mod mailbox;
 mod observe;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use hrr_crd::status::Revision;
 use hrr_objects::ObjectId;
-use hrr_release::Record;
+use hrr_release::{Record, Status};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -21,7 +21,10 @@ pub struct Records {
     current: bool,
     /// The salted digest of the record with this resourceVersion.
     digest: Option<(u64, Option<String>)>,
+    /// Whether a watch saw a CLI uninstall the release.
     pub uninstall_seen: bool,
+    /// Whether a watch saw our newest record deleted, and not by an uninstall.
+    pub deletion_seen: bool,
     /// Whether the objects were found to have outlived the records.
     pub survived: bool,
     /// A revision that cannot be rolled back to.
@@ -54,7 +57,7 @@ impl Worker {
         }
         let digest = self.newest_digest().await?;
         self.match_ledger(digest.as_deref());
-        Ok(custody::judge(&Evidence {
+        let custody = custody::judge(&Evidence {
             history: &self.records.history,
             ledger: &self.status.ledger,
             digest: digest.as_deref(),
@@ -62,7 +65,17 @@ impl Worker {
             survived: self.records.survived,
             timeout: self.release.resource.timeout(),
             now: Timestamp::now(),
-        }))
+        });
+        if matches!(custody, Custody::Settled | Custody::Underway | Custody::Failed) {
+            (self.status.ledger.reclaiming, self.records.deletion_seen) = (false, false);
+        }
+        Ok(custody)
+    }
+
+    /// Fails if somebody else is known to have touched the records since they were observed.
+    pub(super) fn check_records(&mut self) -> Result<()> {
+        self.read_record_mail();
+        if self.records.current { Ok(()) } else { Err(Error::Outdated) }
     }
 
     async fn follow_records(&self) -> Subscription {
@@ -91,10 +104,15 @@ impl Worker {
             let known = records.history.get(seen.number).filter(|known| known.uid == seen.uid);
             records.current &=
                 known.map_or(deleted, |known| !deleted && known.version >= seen.version);
-            let is_ours = ours().any(|revision| revision.uid.as_ref() == Some(&seen.uid));
-            let is_over_ours =
-                known.is_some() && ours().any(|revision| revision.number < seen.number);
-            records.uninstall_seen |= seen.is_uninstalled_by_cli() && (is_ours || is_over_ours);
+            let is_seen = |revision: &Revision| revision.uid.as_ref() == Some(&seen.uid);
+            // An uninstall marks the newest record that it has read, which may be above or below ours.
+            let was_alive = known.is_some_and(|known| known.status != Status::Uninstalled);
+            let counts = ours().any(is_seen) || was_alive && custody::remembers(ledger);
+            if seen.is_uninstalled_by_cli() {
+                records.uninstall_seen |= counts;
+            } else if deleted && seen.status != Status::Superseded {
+                records.deletion_seen |= ours().next_back().is_some_and(is_seen);
+            }
         }
     }
 
@@ -126,7 +144,9 @@ impl Worker {
             newest.is_some_and(|newest| custody::matches(newest, digest, revision))
         };
         if let Some(intent) = ledger.intent.take() {
-            if is_newest(&intent) {
+            // Two resources that adopt one release can intend the very same record.
+            let claimant = newest.and_then(|newest| newest.claimant.as_ref());
+            if is_newest(&intent) && claimant.is_some_and(|claimant| claimant.uid == ledger.uid) {
                 (ledger.attempt, ledger.reclaiming) = (Some(intent), false);
             } else if !custody::remembers(ledger) {
                 ledger.strays.clear();
@@ -176,6 +196,7 @@ impl Worker {
         stage: Option<Stage>,
         read: Option<&Entry>,
     ) -> Result<Entry> {
+        self.check_records()?;
         let entry = self.release.write_record(record, stage, read).await?;
         self.records.history.put(entry.clone());
         if self.records.history.newest() == Some(&entry) {
@@ -194,7 +215,7 @@ impl Worker {
     pub(super) async fn restate(
         &mut self,
         number: u32,
-        status: hrr_release::Status,
+        status: Status,
         description: Option<&str>,
     ) -> Result<()> {
         let entry = self.records.history.get(number);
@@ -211,7 +232,7 @@ impl Worker {
         if let Some(description) = description {
             description.clone_into(&mut stored.record.info.description);
         }
-        if status == hrr_release::Status::Uninstalling {
+        if status == Status::Uninstalling {
             stored.entry.stage = Some(Stage::Objects);
         }
         self.save(&mut stored).await

@@ -120,6 +120,7 @@ impl Worker {
 
     /// The chart and values. `None` while the chart is being fetched, or if its source is down and can be done without.
     async fn gather(&mut self, custody: Custody) -> Result<Option<Candidate>> {
+        self.check_claimant().await?;
         self.follow_references().await;
         let references = References::read(&self.release, &mut self.redactor).await?;
         let salt = salt(&self.records.history);
@@ -156,9 +157,6 @@ impl Worker {
             }
         } else if !self.dependencies_are_ready().await? {
             return Ok(());
-        }
-        if course == Course::Adopt {
-            self.check_claimant().await?;
         }
         let is_repeat = matches!(course, Course::Again(_));
         let causes = self.inputs.changed_lookups.iter().map(|lookup| format!("{lookup} changed"));

@@ -1,5 +1,6 @@
 //! The resources as last seen, and who depends on whom.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
@@ -20,6 +21,11 @@ pub struct Key {
 impl Key {
     pub fn of(resource: &impl ResourceExt) -> Self {
         Self { namespace: resource.namespace().unwrap_or_default(), name: resource.name_any() }
+    }
+
+    /// The Helm release that a resource names.
+    pub fn release(resource: &HelmRenderedRelease) -> Self {
+        Self { namespace: resource.target_namespace().into(), name: resource.release_name().into() }
     }
 
     /// What a resource names in `dependsOn`.
@@ -55,6 +61,8 @@ pub struct Registry(Mutex<Index>);
 struct Index {
     resources: HashMap<Key, (Arc<HelmRenderedRelease>, Arc<Mailbox>)>,
     dependents: HashMap<Key, HashSet<Key>>,
+    /// The resources by the Helm release that they name.
+    releases: HashMap<Key, Vec<Key>>,
 }
 
 impl Registry {
@@ -65,6 +73,7 @@ impl Registry {
         for dependency in Key::dependencies(&resource) {
             index.dependents.entry(dependency).or_default().insert(key.clone());
         }
+        index.releases.entry(Key::release(&resource)).or_default().push(key.clone());
         index.resources.insert(key.clone(), (resource.clone(), mailbox.clone()));
         mailbox.post(|mail| mail.resource = Some(resource));
         mailbox
@@ -78,10 +87,11 @@ impl Registry {
         self.0.lock().resources.get(key).map(|(resource, _)| resource.clone())
     }
 
-    pub fn by_uid(&self, uid: &str) -> Option<Arc<HelmRenderedRelease>> {
+    /// The resources that name the same Helm release as this one.
+    pub fn namesakes(&self, resource: &HelmRenderedRelease) -> Vec<Arc<HelmRenderedRelease>> {
         let index = self.0.lock();
-        let mut resources = index.resources.values().map(|(resource, _)| resource);
-        resources.find(|resource| resource.metadata.uid.as_deref() == Some(uid)).cloned()
+        let keys = index.releases.get(&Key::release(resource)).into_iter().flatten();
+        keys.filter_map(|key| Some(index.resources.get(key)?.0.clone())).collect()
     }
 
     /// The resources that name this one in `dependsOn`.
@@ -100,6 +110,12 @@ impl Index {
             .filter_map(|dependent| self.resources.get(dependent))
             .for_each(|(_, mailbox)| mailbox.wake());
         let (resource, mailbox) = self.resources.remove(key)?;
+        if let Entry::Occupied(mut namesakes) = self.releases.entry(Key::release(&resource)) {
+            namesakes.get_mut().retain(|namesake| namesake != key);
+            if namesakes.get().is_empty() {
+                namesakes.remove();
+            }
+        }
         for dependency in Key::dependencies(&resource) {
             if let Some((awaited, mailbox)) = self.resources.get(&dependency)
                 && awaited.metadata.deletion_timestamp.is_some()

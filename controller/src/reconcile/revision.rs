@@ -1,12 +1,11 @@
 //! Opens a revision: the intent that lets a restart trust its record, room in the history, and the pending record.
 
-use std::collections::HashSet;
-
 use hrr_crd::status::{self, Action, Revision};
 use hrr_release::{Record, Status};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
+use super::inventory;
 use super::publish::whole_seconds;
 use super::worker::Worker;
 use crate::error::Result;
@@ -33,20 +32,7 @@ impl Worker {
         revision.digest = digest([salt, &record.digest()]);
         revision.since = Some(Time(whole_seconds()));
 
-        let identity = |object: &status::Object| {
-            (
-                object.api_version.clone(),
-                object.kind.clone(),
-                object.namespace.clone(),
-                object.name.clone(),
-            )
-        };
-        let mut known: HashSet<_> =
-            self.status.objects.iter().chain(&self.status.ledger.strays).map(identity).collect();
-        self.status
-            .ledger
-            .strays
-            .extend(objects.into_iter().filter(|object| known.insert(identity(object))));
+        inventory::expect(&mut self.status, objects);
         self.status.ledger.intent = Some(revision);
         self.setback = None;
         self.checkpoint(&record.info.description).await?;

@@ -33,10 +33,7 @@ impl Worker {
             in_parallel(changes.iter().map(|change| rehearse(release, change)).collect()).await?;
         }
         for batch in changes.chunk_by(|a, b| a.object.target.kind == b.object.target.kind) {
-            self.read_record_mail();
-            if self.records.uninstall_seen {
-                return Err(Error::Outdated);
-            }
+            self.check_records()?;
             let applies = batch.iter().map(|Change { object, body, live }| async move {
                 Ok(release.apply(object, body.clone(), live.as_ref(), Mode::Real).await)
             });
@@ -60,6 +57,7 @@ impl Worker {
         let known = self.status.objects.iter().chain(&self.status.ledger.strays).collect();
         let mut removals = release.removals(known, objects).await?;
         removals.retain(|object| action != Action::Rollback || !object.target.id.holds_data());
+        self.check_records()?;
         delete_all(release, removals).await
     }
 

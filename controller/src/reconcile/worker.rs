@@ -203,7 +203,10 @@ impl Worker {
             let step = decide::next(&self.facts(custody));
             tracing::debug!(resource = %self.key(), ?custody, ?step);
             let performed = match step {
-                Step::Rest => return Ok(()),
+                Step::Rest => {
+                    self.note_held_revision();
+                    return Ok(());
+                }
                 Step::Tend if self.tend(custody).await? => return Ok(()),
                 Step::Tend => continue,
                 Step::Hold(cause) => {
