@@ -9,8 +9,11 @@ mod support;
 
 mod capabilities;
 mod confinement;
+mod corpus;
 mod failures;
+mod faults;
 mod generated;
+mod helm_cli;
 mod import;
 mod install;
 mod installation;

@@ -4,6 +4,7 @@
 //! administrator; only [`Test::kubectl`] and its like start a program.
 
 mod accounts;
+mod exclusive;
 mod fixtures;
 mod objects;
 mod programs;

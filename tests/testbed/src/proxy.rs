@@ -26,6 +26,8 @@ pub enum Fault {
     StopBefore,
     /// The same, except that the server carries out this request.
     StopAfter,
+    /// This request alone waits until [`Proxy::heal`], and then goes its way.
+    Delay,
 }
 
 type Rule = Box<dyn FnMut(&Request) -> Option<Fault> + Send>;
@@ -165,7 +167,7 @@ impl Shared {
                 );
             }
             Some(Fault::LoseRequest | Fault::StopBefore) => {}
-            None | Some(Fault::LoseReply | Fault::StopAfter) => {
+            None | Some(Fault::LoseReply | Fault::StopAfter | Fault::Delay) => {
                 let response = self.api.open(
                     &request.method,
                     &request.target,
@@ -193,7 +195,11 @@ impl Shared {
         if state.stopped_at.is_some() {
             return Some(Fault::StopBefore);
         }
-        let fault = state.rule.as_mut().and_then(|rule| rule(request));
+        let mut fault = state.rule.as_mut().and_then(|rule| rule(request));
+        if fault.take_if(|fault| *fault == Fault::Delay).is_some() {
+            let unhealed = |state: &mut State| state.rule.is_some();
+            state = self.healed.wait_while(state, unhealed).unwrap_or_else(PoisonError::into_inner);
+        }
         if matches!(fault, Some(Fault::StopBefore | Fault::StopAfter)) {
             state.stopped_at = Some(request.clone());
         }
