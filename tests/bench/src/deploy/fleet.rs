@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use anyhow::{Result, bail, ensure};
@@ -115,7 +115,7 @@ impl Fleet {
         revision: u32,
         resource: impl Fn(usize) -> Value + Sync,
     ) -> Result<()> {
-        let events = self.api().watch(&self.api().collection(kind, "")?, PATIENCE)?;
+        let (collection, started) = (self.api().collection(kind, "")?, Instant::now());
         thread::scope(|scope| {
             let writing = scope.spawn(|| {
                 in_parallel(self.releases, WRITERS, |index| {
@@ -123,13 +123,16 @@ impl Fleet {
                 })
             });
             let mut ready = HashSet::new();
-            for event in events {
-                let object = &event?["object"];
-                if is_ready(object, revision) {
-                    ready.insert(object["metadata"]["name"].to_string());
-                }
-                if ready.len() == self.releases {
-                    return joined(writing);
+            // The server closes a watch that falls behind.
+            while started.elapsed() < PATIENCE {
+                for event in self.api().watch(&collection, PATIENCE)? {
+                    let object = &event?["object"];
+                    if is_ready(object, revision) {
+                        ready.insert(object["metadata"]["name"].to_string());
+                    }
+                    if ready.len() == self.releases {
+                        return joined(writing);
+                    }
                 }
             }
             joined(writing)?;
