@@ -5,9 +5,15 @@
 
 pub mod connection;
 mod crd;
+mod diff;
+mod files;
 mod import;
+mod named;
 mod run;
+mod status;
+mod steer;
 mod template;
+mod terminal;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -26,6 +32,18 @@ enum Command {
     Run(Box<run::Args>),
     /// Print the resource for an Argo CD Application, a Flux HelmRelease or a Helm release
     Import(import::Args),
+    /// Show what a resource would change in the cluster, or the plan that waits for approval
+    Diff(diff::Args),
+    /// Show whether a release is ready, why not, and what to do
+    Status(status::Args),
+    /// Have the operator look at a release now, and end a hold
+    Reconcile(steer::Args),
+    /// Approve the plan that waits
+    Approve(steer::ApproveArgs),
+    /// Stop deploying and repairing a release
+    Suspend(steer::Args),
+    /// Go on with a suspended release
+    Resume(steer::Args),
     /// Print the HelmRenderedRelease CRD
     Crd(crd::Args),
     /// Print a shell completion script
@@ -41,6 +59,12 @@ impl Command {
             Self::Template(args) => template::run(&args)?,
             Self::Run(args) => run::run(&args)?,
             Self::Import(args) => import::run(&args)?,
+            Self::Diff(args) => return Ok(diff::run(&args)),
+            Self::Status(args) => status::run(&args)?,
+            Self::Reconcile(args) => steer::reconcile(&args)?,
+            Self::Approve(args) => steer::approve(&args)?,
+            Self::Suspend(args) => steer::suspend(&args)?,
+            Self::Resume(args) => steer::resume(&args)?,
             Self::Crd(args) => crd::run(&args)?,
             Self::Completion { shell } => {
                 let mut script = Vec::new();

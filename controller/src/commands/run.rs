@@ -229,7 +229,7 @@ fn base_url(text: &str) -> anyhow::Result<String> {
     Ok(base)
 }
 
-fn duration(text: &str) -> anyhow::Result<Duration> {
+pub(super) fn duration(text: &str) -> anyhow::Result<Duration> {
     let parsed =
         text.parse::<kube::core::Duration>().ok().filter(|duration| *duration > Duration::ZERO);
     Ok(parsed.context("expected a duration above zero, such as 90s or 1h30m")?.into())

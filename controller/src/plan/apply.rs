@@ -1,5 +1,6 @@
 //! Applies one object as Helm 4 would, without undoing what is rightly other controllers' work.
 
+use hrr_crd::OnImmutableChange;
 use hrr_objects::{ObjectId, fields, mend, refusal};
 use serde_json::Value;
 
@@ -113,6 +114,12 @@ impl Release {
                 return Err(explain(object, live, refusal));
             }
         }
+    }
+
+    /// Whether this refusal is got past by deleting the object and creating it again.
+    pub fn may_recreate(&self, error: &Error) -> bool {
+        matches!(error, Error::Immutable { object, .. } if !object.holds_data())
+            && self.resource.on_immutable_change() == OnImmutableChange::Recreate
     }
 
     async fn patch_managers(&self, target: &Target, patch: &Value) -> Result<Value> {

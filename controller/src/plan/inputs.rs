@@ -5,16 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hrr_crd::{HelmRenderedRelease, Source, ValuesFrom, ValuesKind, status};
+use hrr_objects::ObjectId;
 use hrr_objects::redact::Redactor;
 use hrr_render::{Chart, Values};
 use hrr_source::{Credentials, Fetched, Location, Request};
-use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Release, digest};
 use crate::cluster::{Target, kinds};
-use crate::error::{Doing, Error, Result};
+use crate::error::{Error, Result};
 
 /// The contents of the Secrets and ConfigMaps that a resource names.
 pub struct References {
@@ -33,10 +34,19 @@ impl References {
 
     /// Reads them as the release, and tells the redactor of everything secret.
     pub async fn read(release: &Release, redactor: &mut Redactor) -> Result<Self> {
+        Self::read_with(release, &[], redactor).await
+    }
+
+    /// The same, as they will be once these objects are applied.
+    pub async fn read_with(
+        release: &Release,
+        applied: &[Value],
+        redactor: &mut Redactor,
+    ) -> Result<Self> {
         let mut values = Vec::new();
         for from in release.resource.values_from() {
             let target = values_target(release, from);
-            let data = match read_data(release, &target)
+            let data = match coming_data(release, applied, &target)
                 .await?
                 .map(|mut data| data.remove(from.key()))
             {
@@ -58,7 +68,7 @@ impl References {
         }
         let credentials = match credentials_target(release) {
             None => Ok(Credentials::default()),
-            Some(target) => match read_data(release, &target).await? {
+            Some(target) => match coming_data(release, applied, &target).await? {
                 Some(data) => Credentials::from_secret(&data).map_err(Error::from),
                 None => Err(Error::MissingCredentials(Box::new(target.id))),
             },
@@ -187,23 +197,41 @@ fn credentials_target(release: &Release) -> Option<Target> {
     Some(kinds::SECRET.target(release.home(), &secret.name))
 }
 
+type Data = BTreeMap<String, Vec<u8>>;
+
 /// The data of a Secret or ConfigMap, if it exists.
-pub(super) async fn read_data(
+pub(super) async fn read_data(release: &Release, target: &Target) -> Result<Option<Data>> {
+    release.read(target).await?.map(|object| data_of(&object, target)).transpose()
+}
+
+/// The same, where an object among `applied` comes before the cluster's.
+async fn coming_data(
     release: &Release,
+    applied: &[Value],
     target: &Target,
-) -> Result<Option<BTreeMap<String, Vec<u8>>>> {
-    let binary = |data: Option<BTreeMap<String, ByteString>>| {
-        data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0))
+) -> Result<Option<Data>> {
+    let is_it = |object: &&Value| {
+        let id = ObjectId::of(object);
+        id == target.id || id == ObjectId { namespace: String::new(), ..target.id.clone() }
     };
-    if target.kind == *kinds::SECRET {
-        let secret: Option<Secret> = release.client.get(target).await.doing("read", target)?;
-        return Ok(secret.map(|secret| binary(secret.data).collect()));
+    match applied.iter().rfind(is_it) {
+        Some(object) => data_of(object, target).map(Some),
+        None => read_data(release, target).await,
     }
-    let map: Option<ConfigMap> = release.client.get(target).await.doing("read", target)?;
-    Ok(map.map(|map| {
-        let texts = map.data.into_iter().flatten().map(|(key, text)| (key, text.into_bytes()));
-        texts.chain(binary(map.binary_data)).collect()
-    }))
+}
+
+fn data_of(object: &Value, target: &Target) -> Result<Data> {
+    let parts = if target.kind == *kinds::SECRET {
+        Secret::deserialize(object).map(|secret| (secret.data, secret.string_data))
+    } else {
+        ConfigMap::deserialize(object).map(|map| (map.binary_data, map.data))
+    };
+    // The parser's message may quote the data.
+    let (binary, texts) = parts.map_err(|_| Error::Manifest(format!("{target} is malformed")))?;
+    let binary = binary.into_iter().flatten().map(|(key, bytes)| (key, bytes.0));
+    Ok(binary
+        .chain(texts.into_iter().flatten().map(|(key, text)| (key, text.into_bytes())))
+        .collect())
 }
 
 /// Where a source says that the chart is.

@@ -45,8 +45,8 @@ pub struct Plan {
 pub enum Step<'a> {
     /// Deletes an object.
     Remove(&'a Existing),
-    /// Creates or upgrades a CRD.
-    Crd(&'a CrdChange),
+    /// Creates or upgrades a CRD, with this body.
+    Crd(&'a CrdChange, &'a Value),
     /// Creates an object, or alters this live one.
     Apply(&'a Object, Option<&'a Value>),
     /// Creates a hook's object.
@@ -58,7 +58,7 @@ impl fmt::Display for Step<'_> {
         let verb = |exists| if exists { "change" } else { "add" };
         match self {
             Self::Remove(object) => write!(f, "remove {}", object.target),
-            Self::Crd(crd) => write!(f, "{} {}", verb(crd.live.is_some()), crd.target),
+            Self::Crd(crd, _) => write!(f, "{} {}", verb(crd.live.is_some()), crd.target),
             Self::Apply(object, live) => write!(f, "{} {}", verb(live.is_some()), object.target),
             Self::Hook(event, object) => write!(f, "run {event} hook {}", object.target),
         }
@@ -140,7 +140,10 @@ impl Plan {
 
 /// The steps for those of these CRDs that are applied.
 pub fn crd_steps(crds: &[CrdChange]) -> impl Iterator<Item = Step<'_>> {
-    crds.iter().filter(|change| matches!(change.verdict, Verdict::Apply(_))).map(Step::Crd)
+    crds.iter().filter_map(|change| match &change.verdict {
+        Verdict::Apply(body) => Some(Step::Crd(change, body)),
+        Verdict::Unchanged | Verdict::Leave(_) => None,
+    })
 }
 
 impl Release {

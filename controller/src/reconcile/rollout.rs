@@ -1,6 +1,5 @@
 //! Makes the cluster's objects those of a manifest: a dry run, the applies in Helm's order, and the prune.
 
-use hrr_crd::OnImmutableChange;
 use hrr_crd::status::Action;
 use hrr_objects::teardown;
 use jiff::Timestamp;
@@ -43,7 +42,7 @@ impl Worker {
                 .all(|result| result.as_ref().is_err_and(|error| !error.is_transient()));
             for (change, result) in batch.iter().zip(results) {
                 let applied = match result {
-                    Err(error) if may_recreate(release, &error) => {
+                    Err(error) if release.may_recreate(&error) => {
                         self.recreate(change, &error).await?
                     }
                     result => Some(result?),
@@ -141,16 +140,11 @@ impl Worker {
     }
 }
 
-fn may_recreate(release: &Release, error: &Error) -> bool {
-    matches!(error, Error::Immutable { object, .. } if !object.holds_data())
-        && release.resource.on_immutable_change() == OnImmutableChange::Recreate
-}
-
 /// Fails if the server would refuse the change for a reason that the rest of the upgrade cannot remove.
 async fn rehearse(release: &Release, Change { object, body, live }: &Change<'_>) -> Result<()> {
     match release.apply(object, body.clone(), live.as_ref(), Mode::DryRun).await {
         Err(error)
-            if may_recreate(release, &error)
+            if release.may_recreate(&error)
                 || error.api().is_some_and(ApiError::may_be_premature) =>
         {
             Ok(())

@@ -6,6 +6,7 @@ use hrr_release::{Record, Status};
 use serde_json::{Value, json};
 
 use super::draft::{Draft, large_integers};
+use crate::commands::files;
 
 /// `folder` makes `repository` a Git repository.
 pub fn convert(
@@ -62,7 +63,7 @@ pub fn convert(
         // The parser's message may quote a Secret.
         draft
             .objects
-            .extend(super::objects(text).ok().context("the release's manifest is not valid YAML")?);
+            .extend(files::objects(text).ok().context("the release's manifest is not valid YAML")?);
     }
     let recorded: Value = serde_json::from_str(record.chart.get())?;
     let files =

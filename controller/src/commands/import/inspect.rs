@@ -11,6 +11,7 @@ use hrr_source::{Credentials, Fetched, Sources};
 use serde_json::Value;
 
 use super::draft::Draft;
+use crate::commands::files;
 use crate::commands::template::Offline;
 use crate::plan::location;
 
@@ -86,7 +87,7 @@ fn render(resource: &HelmRenderedRelease, fetched: &Fetched) -> Result<Vec<Value
     for document in
         rendered.crds.iter().chain(&rendered.manifests).chain(hooks.map(|hook| &hook.document))
     {
-        objects.extend(super::objects(&document.text)?);
+        objects.extend(files::objects(&document.text)?);
     }
     objects.retain(|object| resource.crds() != CrdPolicy::Skip || !ObjectId::of(object).is_crd());
     Ok(objects)

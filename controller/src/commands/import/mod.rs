@@ -17,7 +17,6 @@ mod source;
 #[cfg(test)]
 mod tests;
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -29,10 +28,8 @@ use kube::api::{Api, ListParams, PartialObjectMeta};
 use serde_json::{Value, json};
 
 use self::draft::Draft;
+pub use self::rights::beyond_admin;
 use super::connection::NamespacedArgs;
-
-/// The most that is read of one file.
-const FILE_BYTES: u64 = 64 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -91,11 +88,7 @@ pub fn run(args: &Args) -> Result<()> {
     let mut outcomes = match &args.release {
         Some(name) => vec![Ok(from_cluster(name, args)?)],
         None => {
-            let mut documents = Vec::new();
-            for path in &args.filename {
-                documents
-                    .extend(read(path).with_context(|| format!("cannot read {}", path.display()))?);
-            }
+            let documents = super::files::read_all(&args.filename)?;
             convert(&documents, args.connection.namespace.as_deref().unwrap_or_default())
         }
     };
@@ -162,29 +155,6 @@ fn convert(documents: &[Value], namespace: &str) -> Vec<Result<Draft>> {
         }
     }
     outcomes
-}
-
-fn read(path: &Path) -> Result<Vec<Value>> {
-    if path.is_dir() {
-        let mut files: Vec<_> =
-            path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
-        files.retain(|file| {
-            file.is_file()
-                && file.extension().is_some_and(|e| e == "yaml" || e == "yml" || e == "json")
-        });
-        files.sort();
-        let each = files.iter().map(|file| read(file).with_context(|| file.display().to_string()));
-        return Ok(each.collect::<Result<Vec<_>>>()?.concat());
-    }
-    let input: Box<dyn Read> =
-        if path == "-" { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
-    let text = std::io::read_to_string(input.take(FILE_BYTES + 1))?;
-    ensure!(text.len() as u64 <= FILE_BYTES, "it is larger than {} MiB", FILE_BYTES >> 20);
-    objects(&text)
-}
-
-fn objects(text: &str) -> Result<Vec<Value>> {
-    Ok(hrr_render::parse_objects(text)?.into_iter().flat_map(hrr_objects::flatten).collect())
 }
 
 fn from_cluster(name: &str, args: &Args) -> Result<Draft> {

@@ -2,6 +2,7 @@ use hrr_release::Info;
 use serde_json::value::to_raw_value;
 
 use super::*;
+use crate::commands::files::objects;
 
 fn import(text: &str) -> Vec<Result<(Value, String)>> {
     let finish = |draft: Draft| {
