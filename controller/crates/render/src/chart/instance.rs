@@ -150,6 +150,8 @@ impl<'c> Instance<'c> {
                 if let Some(Value::Map(map)) =
                     coalesce::at_path(&defaults, &format!("{}.{child}", dependency.name))
                 {
+                    // Helm takes a map by reference, so that later imports can change it, unless it is empty.
+                    let map = if map.is_empty() { Map::new() } else { map };
                     coalesce::fill(&imported, &nest(map, parent)?, Nulls::Keep, meter, 0)?;
                 }
             }

@@ -119,6 +119,22 @@ fn an_import_into_itself_ends_with_an_error() {
 }
 
 #[test]
+fn a_later_import_changes_an_imported_map_unless_it_was_empty() {
+    let imports = "[{child: a, parent: x}, {child: b, parent: x}]";
+    let metadata =
+        format!("{CHART_YAML}dependencies: [{{name: c, version: '*', import-values: {imports}}}]");
+    for (before, after) in [("{}", json!({})), ("{j: 1}", json!({"j": 1, "k": 2}))] {
+        let values = format!("a: {before}\nb: {{k: 2}}");
+        let chart = chart(&[
+            ("Chart.yaml", &metadata),
+            ("charts/c/Chart.yaml", CHART_YAML),
+            ("charts/c/values.yaml", &values),
+        ]);
+        assert_eq!(chart.to_record_for(&Values::default()).unwrap()["values"]["c"]["a"], after);
+    }
+}
+
+#[test]
 fn the_record_lists_enabled_dependencies_and_gathers_their_defaults() {
     let dependencies = "dependencies: [{name: c, version: '*', alias: db}, {name: c, version: '*', condition: more}]";
     let chart = chart(&[

@@ -17,6 +17,8 @@ pub(super) struct Keywords<'c, 'd> {
     scope: Scope,
     /// Before 2019, what stands beside `$ref` does not apply.
     overridden: bool,
+    /// Whether the references under the keyword being read are left unresolved.
+    asleep: bool,
 }
 
 impl<'c, 'd> Keywords<'c, 'd> {
@@ -26,12 +28,13 @@ impl<'c, 'd> Keywords<'c, 'd> {
         scope: Scope,
     ) -> Result<Vec<Rule>> {
         let overridden = scope.draft < Draft::V2019 && table.contains_key(b"$ref".as_slice());
-        let mut this = Keywords { compiler, table, scope, overridden };
+        let mut this = Keywords { compiler, table, scope, overridden, asleep: false };
         let mut rules = Vec::new();
         for (keyword, value) in table {
             let keyword = str::from_utf8(keyword).unwrap_or_default();
             if this.knows(keyword) {
                 let before = rules.len();
+                this.asleep = this.sleeps(keyword);
                 this.keyword(keyword, value, &mut rules).map_err(|error| within(keyword, error))?;
                 if !this.applies(keyword) {
                     rules.truncate(before);
@@ -70,6 +73,19 @@ impl<'c, 'd> Keywords<'c, 'd> {
     /// Of the keywords beside such a `$ref`, Helm still applies `const`.
     fn applies(&self, keyword: &str) -> bool {
         !self.overridden || matches!(keyword, "$ref" | "const")
+    }
+
+    /// Whether Helm lets the references under a keyword point nowhere. That is nearly when it has no effect.
+    fn sleeps(&self, keyword: &str) -> bool {
+        match keyword {
+            "contains" | "propertyNames" | "if" => false,
+            "then" => matches!(self.get("if"), None | Some(Data::Bool(false))),
+            "else" => matches!(self.get("if"), None | Some(Data::Bool(true))),
+            "additionalItems" => {
+                self.overridden || !matches!(self.get("items"), Some(Data::List(_)))
+            }
+            _ => self.overridden,
+        }
     }
 
     /// A keyword that stands by itself.
@@ -218,6 +234,7 @@ impl<'c, 'd> Keywords<'c, 'd> {
         keyword: &str,
         read: fn(&mut Self, &'d Data) -> Result<T>,
     ) -> Result<Option<T>> {
+        self.asleep = self.sleeps(keyword);
         self.get(keyword)
             .map(|value| read(self, value).map_err(|error| within(keyword, error)))
             .transpose()
@@ -234,7 +251,7 @@ impl<'c, 'd> Keywords<'c, 'd> {
     }
 
     fn schema_or_flag(&mut self, value: &'d Data) -> Result<NodeId> {
-        if self.overridden { self.dormant(value) } else { self.compiler.node(value, self.scope) }
+        if self.asleep { self.dormant(value) } else { self.compiler.node(value, self.scope) }
     }
 
     /// A subschema that applies only where something refers to it.

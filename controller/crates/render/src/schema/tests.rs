@@ -46,6 +46,22 @@ fn references_reach_only_the_host_and_the_chart() {
 }
 
 #[test]
+fn a_broken_reference_counts_where_helm_resolves_it() {
+    let draft =
+        r#""$schema": "http://json-schema.org/draft-07/schema#", "definitions": {"d": true}"#;
+    for (keywords, is_resolved) in [
+        (r##""then": BROKEN"##, false),
+        (r##""if": true, "else": BROKEN"##, false),
+        (r##""$ref": "#/definitions/d", "not": BROKEN"##, false),
+        (r##""$ref": "#/definitions/d", "if": {}, "else": BROKEN"##, true),
+    ] {
+        let schema =
+            format!("{{{draft}, {keywords}}}").replace("BROKEN", r##"{"$ref": "#/nowhere"}"##);
+        assert_eq!(complaint(&schema, "").contains("cannot follow"), is_resolved, "{keywords}");
+    }
+}
+
+#[test]
 fn ids_and_anchors_are_followed() {
     let schema = r##"{"$id": "https://example.com/strict", "$dynamicAnchor": "node", "$ref": "tree", "unevaluatedProperties": false,
         "$defs": {"tree": {"$id": "tree", "$dynamicAnchor": "node", "$defs": {"n": {"$anchor": "n", "type": "number"}},
