@@ -181,12 +181,14 @@ impl Renderer {
 fn assemble(release: &Release, job: Job, rendered: Rendered, traces: &mut Traces) -> Result<Draft> {
     let (resource, catalog, owner) = (&release.resource, &release.catalog, release.owner());
     let skip_crds = resource.crds() == CrdPolicy::Skip;
-    let mut parse = |document| {
-        let objects = manifest::parse_document(document)?;
+    let mut note = |objects: Vec<Value>| {
         traces.secrets.extend(objects.iter().filter(|object| object["kind"] == "Secret").cloned());
-        Ok::<_, Error>(objects)
+        objects
     };
-    let templated: Vec<_> = rendered.manifests.iter().map(&mut parse).collect::<Result<_>>()?;
+    let templated = rendered.manifests.iter().map(manifest::parse_as_recorded);
+    let templated: Vec<_> =
+        templated.map(|objects| objects.map(&mut note)).collect::<Result<_>>()?;
+    let mut parse = |document| manifest::parse_document(document).map(&mut note);
     let hooks: Vec<_> =
         rendered.hooks.iter().map(|hook| parse(&hook.document)).collect::<Result<_>>()?;
     let static_crds = rendered.crds.iter().filter(|_| !skip_crds);

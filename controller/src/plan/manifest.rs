@@ -163,13 +163,22 @@ fn entry(api_version: &str, id: &ObjectId, body: &Value) -> status::Object {
     }
 }
 
+/// Helm's client ends the last line, which matters to a block of text that comes last.
 pub(super) fn parse(text: &str) -> Result<Vec<Value>> {
+    if !text.ends_with('\n') {
+        return parse(&format!("{text}\n"));
+    }
     Ok(hrr_render::parse_objects(text)?.into_iter().flat_map(flatten).collect())
 }
 
 /// The objects in a rendered document. An error names its file.
 pub(super) fn parse_document(document: &Document) -> Result<Vec<Value>> {
     parse(&document.text).map_err(|cause| Error::Manifest(format!("{}: {cause}", document.path)))
+}
+
+/// The objects in a document as they read in a record's manifest, where a line feed follows each document.
+pub(super) fn parse_as_recorded(Document { path, text }: &Document) -> Result<Vec<Value>> {
+    parse_document(&Document { path: path.clone(), text: format!("{text}\n") })
 }
 
 /// Whether the object is a Job that is meant to be removed once it has finished.

@@ -123,3 +123,23 @@ fn of_resources_that_reach_for_one_release_at_once_exactly_one_gets_it() {
     assert_eq!(t.release("web").history(), ["1 superseded", "2 deployed"]);
     assert_eq!(t.release("new").history(), ["1 deployed"]);
 }
+
+#[test]
+fn a_block_of_text_at_the_end_of_a_document_has_the_line_feeds_that_helm_gives_it() {
+    let block = |name: &str, style: &str| {
+        format!(
+            "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {name}\ndata:\n  value: {style}\n    text"
+        )
+    };
+    let hook = annotated(&block("hook", "|"), &[("helm.sh/hook", "pre-install")]);
+    let file = format!("{}\n---\n{hook}\n---\n{}\n\n", block("first", "|"), block("kept", "|+"));
+    let chart = chart("1.0.0", &[&file, &block("unended", "|")]);
+    let (helm, t) = (Test::new(), Test::new());
+    helm.helm(&format!("install web {}", helm.chart_file(&chart))).ok();
+
+    t.install("web", &chart, json!({})).wait_ready(1);
+
+    for name in ["first", "hook", "kept", "unended"] {
+        assert_eq!(value(&t, name), value(&helm, name), "{name}");
+    }
+}
