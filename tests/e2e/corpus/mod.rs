@@ -26,7 +26,7 @@ mod optin {
         charts.dedup();
         assert!(!charts.is_empty(), "no chart starts with {prefixes}");
 
-        let mut cluster = Test::private();
+        let mut cluster = start_cluster();
         let (mut alike, mut refused, mut failed) = (0, 0, Vec::new());
         for name in charts {
             match catch_unwind(AssertUnwindSafe(|| try_chart(&cluster.neighbour(), name))) {
@@ -42,13 +42,20 @@ mod optin {
                     println!("{name}: FAILED");
                     failed.push(name);
                     // What it left behind would fail other charts.
-                    cluster = Test::private();
+                    cluster = start_cluster();
                 }
             }
         }
         println!("{alike} alike, {refused} refused by Helm, {} failed", failed.len());
         assert!(failed.is_empty(), "{failed:?}");
     }
+}
+
+/// With the one namespace that some of the charts take for granted.
+fn start_cluster() -> Test {
+    let t = Test::private();
+    t.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "istio-system"}}));
+    t
 }
 
 /// How many objects were compared, or why Helm does not install the chart. Panics if hrr departs from Helm.
@@ -73,6 +80,7 @@ fn try_chart(t: &Test, name: &str) -> Result<usize, String> {
     });
     writes.retain(|write| write.acting_as.is_some());
     assert_eq!(writes, [], "a second reconcile wrote");
+    assert_eq!(release.events().iter().find(|(reason, _)| reason == "DriftRepaired"), None);
     assert_eq!(release.history(), ["1 deployed"]);
     let ours = Snapshot::take(t);
 

@@ -86,3 +86,40 @@ fn a_hold_that_ends_with_nothing_to_take_back_does_not_prevent_the_next() {
 
     release.wait_reason("Overridden");
 }
+
+#[test]
+fn a_rollback_by_hand_stops_an_upgrade_that_is_under_way() {
+    let t = Test::new();
+    let chart = app().template("hook.yaml", stuck_hook("pre-upgrade"));
+    let release = t.install("web", &chart, json!({}));
+    release.wait_ready(1);
+    release.change(json!({"values": "value: two"})).wait_reason("HookRunning");
+
+    t.helm("rollback web 1").ok();
+    t.steer_pods("job-name=migrate", "normal");
+    t.wait("Job", "migrate", |job| job["status"]["succeeded"] == 1);
+
+    release.wait_reason("Overridden");
+    assert_eq!(objects(&t), ["web", "web-one"]);
+    release.change(json!({"values": null})).wait_ready(4);
+    assert_eq!(release.history(), ["1 superseded", "2 failed", "3 superseded", "4 deployed"]);
+}
+
+#[test]
+fn an_overridden_release_is_uninstalled_whole_by_helm_or_with_its_resource() {
+    let t = Test::new();
+    let [by_helm, by_resource] = ["a", "b"].map(|name| {
+        let release = t.install(name, &app(), json!({}));
+        release.wait_ready(1);
+        t.helm(&format!("upgrade {name} {} --set value=mine", t.chart_file(&app()))).ok();
+        release.wait_reason("Overridden");
+        release
+    });
+
+    t.helm("uninstall a").ok();
+    by_helm.wait_reason("Uninstalled");
+    by_resource.delete().wait_gone();
+
+    assert_eq!(objects(&t), [""; 0]);
+    assert_eq!(t.list("Secret", "owner=helm").len(), 0);
+}

@@ -72,6 +72,22 @@ fn an_uninstall_during_an_upgrade_also_removes_what_only_the_old_revision_had() 
 }
 
 #[test]
+fn an_uninstall_that_got_stuck_is_held_and_can_be_taken_back() {
+    let t = Test::new();
+    let chart = app().template("hook.yaml", stuck_hook("pre-delete"));
+    let release = t.install("web", &chart, json!({}));
+    release.wait_ready(1);
+    t.helm3("uninstall web --timeout 1s").fails();
+    release.wait_reason("Uninstalled");
+    assert_eq!(release.history(), ["1 uninstalling"]);
+
+    release.change(json!({"timeout": "5s"})).wait_ready(1);
+
+    assert_eq!(release.history(), ["1 deployed"]);
+    assert_eq!(objects(&t), ["web", "web-one"]);
+}
+
+#[test]
 fn deleting_the_resource_of_an_uninstalled_release_spares_a_later_install_by_hand() {
     let t = Test::new();
     let release = t.install("web", &app(), json!({}));
