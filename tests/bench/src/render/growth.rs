@@ -41,16 +41,15 @@ fn config_map(name: &str, data: &str) -> (String, String) {
     )
 }
 
-/// Each file defines a template, includes it and calls `tpl`, whose cost in Helm grows with the number of templates.
+/// Each file defines a template and includes it ten times, once through `tpl`, which in Helm copies every definition.
 fn templates(count: usize) -> Files {
     let file = |index| {
-        let define = format!(
-            r#"{{{{- define "t{index}" }}}}{{{{ printf "%s-%s" .Release.Name . | trunc 20 }}}}{{{{ end }}}}"#
-        );
-        let entries = (0..10).map(|entry| {
-            format!(r#"  k{entry}: {{{{ tpl `{{{{ include "t{index}" (pick . "Release") }}}}` . | quote }}}}"#)
-        });
-        config_map(&format!("c{index}"), &(entries.collect::<Vec<_>>().join("\n") + &define))
+        let include = format!(r#"include "t{index}" ."#);
+        let mut data = format!("  first: {{{{ tpl `{{{{ {include} }}}}` . }}}}\n");
+        data.extend((1..10).map(|entry| format!("  k{entry}: {{{{ {include} | quote }}}}\n")));
+        data += &format!(r#"{{{{ define "t{index}" }}}}"#);
+        data += r#"{{ printf "%s-%s" .Release.Name .Chart.Name | trunc 63 }}{{ end }}"#;
+        config_map(&format!("c{index}"), &data)
     };
     (0..count).map(file).collect()
 }
