@@ -51,6 +51,9 @@ pub enum Error {
     /// An API is registered, but its server does not answer.
     #[error("the API {0} is registered but unreachable")]
     Unreachable(String),
+    /// A download that a render needs has not ended yet.
+    #[error("a document that the chart's values schema refers to is still being fetched")]
+    SlowSchema,
     /// The release's record cannot be written.
     #[error(transparent)]
     Record(#[from] hrr_release::Error),
@@ -115,7 +118,7 @@ impl Error {
             Self::Api { cause, .. } if cause.is_forbidden() => ("Forbidden", Retry::Often),
             Self::Api { cause, .. } if cause.is_transient() => ("Retrying", Retry::Soon),
             Self::Api { .. } => ("Rejected", Retry::Rarely),
-            Self::Unreachable(_) | Self::Outdated => ("Retrying", Retry::Soon),
+            Self::Unreachable(_) | Self::SlowSchema | Self::Outdated => ("Retrying", Retry::Soon),
             Self::Source(_) => ("SourceFailed", Retry::Often),
             Self::MissingCredentials(_) => ("SourceFailed", Retry::AfterChange),
             Self::MissingValues(_) => ("ValuesMissing", Retry::AfterChange),

@@ -56,6 +56,27 @@ fn a_deployed_release_outlasts_its_source_even_across_a_restart() {
 }
 
 #[test]
+fn a_crd_is_repaired_from_the_cache_while_the_source_is_down() {
+    let t = Test::new();
+    let chart = versioned("1.0.0").file("crds/widget.yaml", widget_crd(&t.group(), &["size"]));
+    let app = t.install(
+        "app",
+        &chart,
+        json!({"serviceAccountName": t.deployer(), "source": {"interval": "1s"}}),
+    );
+    app.wait_ready(1);
+    t.repository.take_down();
+    app.wait_condition("SourceAvailable", "False");
+
+    let name = format!("widgets.{}", t.group());
+    let field = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/size";
+    t.patch("crd", &name, json!([{"op": "remove", "path": field}]));
+
+    t.wait("crd", &name, |crd| crd.pointer(field).is_some());
+    app.delete().wait_gone();
+}
+
+#[test]
 fn a_source_that_never_answers_holds_up_nothing_else() {
     let t = Test::new();
     let (_release, blocked) = std::sync::mpsc::channel::<()>();

@@ -70,6 +70,57 @@ fn a_forged_uninstall_deletes_nothing() {
 }
 
 #[test]
+fn a_forged_uninstall_of_a_failed_install_deletes_nothing_outside_the_namespace() {
+    let t = Test::new();
+    let hook = annotated(&job("check", "testbed/exit-1"), &[("helm.sh/hook", "post-install")]);
+    let app = t.install(
+        "app",
+        &chart("1.0.0", &[&cluster_role(&t.ns), &hook]),
+        json!({"serviceAccountName": t.deployer()}),
+    );
+    app.wait_reason("HookFailed");
+    app.change(json!({"suspend": true})).wait_condition("Suspended", "True");
+    eventually(|| (app.history() == ["1 failed"]).then_some(()).context("still trying"));
+
+    forge(&t, |record| record.info.status = hrr_release::Status::Uninstalled);
+
+    app.wait(|app| {
+        condition(app, "Ready")["reason"] == "Uninstalled"
+            && app["status"]["ledger"]["attempt"].is_null()
+    });
+    assert!(t.exists("ClusterRole", &t.ns));
+}
+
+#[test]
+fn spoiling_the_record_gets_no_plan_past_its_approval() {
+    let t = Test::new();
+    let optional = config_map("own", "a") + "{{- if not .Values.drop }}\n  other: b\n{{- end }}";
+    let app = t.install("app", &chart("1.0.0", &[&optional]), json!({}));
+    app.wait_ready(1);
+    app.change(json!({"approval": "Manual", "values": "drop: true"}))
+        .wait_reason("AwaitingApproval");
+
+    forge(&t, |record| record.manifest.clear());
+
+    app.reconcile().wait_reason("AwaitingApproval");
+    assert_eq!(t.get("ConfigMap", "own")["data"]["other"], "b");
+}
+
+#[test]
+fn lookups_cannot_fill_the_operators_memory() {
+    let t = Test::new();
+    let long = r#"{{ $_ := lookup (repeat 10000000 "x") "Kind" "" "" }}"#;
+    let many =
+        r#"{{ range until 5000 }}{{ $_ := lookup "example.com/v1" (toString .) "" "" }}{{ end }}"#;
+    for (name, template, limit) in [("long", long, "1024 bytes"), ("many", many, "1000 lookups")] {
+        let app =
+            t.install(name, &Chart::new(name, "1.0.0").template("0.yaml", template), json!({}));
+        assert_mentions(&app.wait_reason("RenderFailed"), &[limit]);
+        app.delete();
+    }
+}
+
+#[test]
 fn forged_random_values_are_never_rendered() {
     let t = Test::new();
     let template =

@@ -110,6 +110,26 @@ data: {password: {{ dig "data" "password" (randAlphaNum 20 | b64enc) $old }} }"#
 }
 
 #[test]
+fn a_secret_value_stays_hidden_when_a_restart_comes_between_render_and_refusal() {
+    let t = Test::private();
+    t.store("Secret", "values", json!({"values.yaml": "password: hunter2 & co"}));
+    let hook = annotated(&job("first", "testbed/hold"), &[("helm.sh/hook", "pre-install")]);
+    let labelled = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, labels: {a: {{ quote .Values.password }} } } }";
+    let app = t.install(
+        "app",
+        &chart("1.0.0", &[&hook, labelled]),
+        json!({"valuesFrom": [{"kind": "Secret", "name": "values"}]}),
+    );
+    app.wait_reason("HookRunning");
+
+    t.restart_operator();
+    t.steer_pods("job-name=first", "normal");
+
+    assert_mentions(&app.wait_reason("Rejected"), &["[redacted]"]);
+    assert!(!t.operator_log().contains("hunter2"));
+}
+
+#[test]
 fn secret_values_appear_in_no_status_event_log_or_metric() {
     const PASSWORD: &str = "hunter2 & <co>!";
     const ENCODED: &str = "aHVudGVyMiAmIDxjbz4h";

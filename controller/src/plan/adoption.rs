@@ -6,7 +6,7 @@ use hrr_crd::status::{Action, Revision};
 use hrr_release::Status;
 use serde_json::Value;
 
-use super::{Bodies, Candidate, Effect, Memo, Plan, Planner, Press, Stored, expires};
+use super::{Bodies, Candidate, Effect, Memo, Plan, Planner, Press, Stored, digest, expires};
 use crate::cluster::{label, meta};
 use crate::error::{Doing, Error, Result};
 
@@ -45,8 +45,14 @@ impl<P: Press> Planner<'_, P> {
         let next = history
             .next_number()
             .max(ledger.deployed.as_ref().map_or(0, |ours| ours.number.saturating_add(1)));
+        // Deleted records take the salt with them, and then only the objects can tell whether the values are the same.
+        let has_salt = history.newest().is_some_and(|newest| newest.salt.is_some());
+        let may_be_same = |ours: &Revision| match has_salt {
+            true => ours.inputs == candidate.digest(),
+            false => ours.chart == *chart,
+        };
         let as_it_is = match (rewritten, &found) {
-            (Some(ours), _) if ours.chart.version == chart.version && ledger.attempt.is_none() => {
+            (Some(ours), _) if may_be_same(ours) && ledger.attempt.is_none() => {
                 Some(candidate.revision_like(ours.number, Action::Adopt, ours))
             }
             (None, Some(Stored { record, entry }))
@@ -70,7 +76,10 @@ impl<P: Press> Planner<'_, P> {
             Some(plan) => plan,
             None => self.anew(candidate, memo, next, Some(recorded)).await?,
         };
-        plan.only_rewrites = rewritten.is_some() && plan.revision.action == Action::Adopt;
+        // An editor can spoil a record, and must not get anything past an approval by that.
+        let is_proven =
+            |ours: &Revision| digest([&candidate.salt, &plan.draft.record.digest()]) == ours.digest;
+        plan.only_rewrites = rewritten.is_some_and(is_proven);
         if is_new {
             self.check_flux(&plan).await?;
         }

@@ -1,5 +1,7 @@
 //! What templates are told of the cluster's version and APIs, and whether those answers still stand.
 
+use std::collections::BTreeSet;
+
 use hrr_crd::HelmRenderedRelease;
 use hrr_crd::status::Asked;
 use hrr_render::{Capabilities, KubeVersion};
@@ -7,6 +9,8 @@ use hrr_render::{Capabilities, KubeVersion};
 use super::digest;
 use crate::cluster::Catalog;
 use crate::error::{Error, Result};
+
+const MAX_ABSENT_APIS: usize = 200;
 
 /// The cluster as a render sees it. An API that the last render found and that is now unreachable is still there.
 pub fn capabilities(
@@ -41,6 +45,26 @@ pub fn note(resource: &HelmRenderedRelease, catalog: &Catalog, asked: &hrr_rende
     }
 }
 
+/// Adds APIs that were not found, and bounds their list. A chart can ask about any text, but status shows only what
+/// could be an API. Past a limit, the release follows the whole list of APIs instead.
+pub fn note_absent(asked: &mut Asked, mut absent: BTreeSet<String>, catalog: &Catalog) {
+    absent.extend(std::mem::take(&mut asked.absent_apis));
+    absent.retain(|api| could_be_api(api) && !asked.present_apis.contains(api));
+    if absent.len() > MAX_ABSENT_APIS {
+        asked.all_apis = Some(digest(catalog.apis().iter()));
+    }
+    asked.absent_apis = absent.into_iter().take(MAX_ABSENT_APIS).collect();
+}
+
+fn could_be_api(text: &str) -> bool {
+    let is_version = |part: &str| {
+        part.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+    };
+    text.len() <= 400
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "./-".contains(c))
+        && text.split('/').take(2).any(is_version)
+}
+
 /// The answers that the cluster would now give differently, in words.
 pub fn changed_answers(asked: &Asked, catalog: &Catalog) -> Vec<String> {
     let served = |api: &&String| catalog.apis().contains(*api);
@@ -66,6 +90,16 @@ pub fn changed_answers(asked: &Asked, catalog: &Catalog) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn status_lists_a_bounded_number_of_absent_apis_and_no_other_text() {
+        let mut asked =
+            Asked { absent_apis: vec!["hunter2".into(), "a.io/v1 ".into()], ..Asked::default() };
+        note_absent(&mut asked, ["a.io/v1/Thing".into()].into(), &Catalog::example());
+        assert_eq!((&asked.absent_apis, &asked.all_apis), (&vec!["a.io/v1/Thing".into()], &None));
+        note_absent(&mut asked, (0..500).map(|n| format!("v{n}")).collect(), &Catalog::example());
+        assert!(asked.absent_apis.len() == MAX_ABSENT_APIS && asked.all_apis.is_some());
+    }
 
     #[test]
     fn names_each_answer_that_changed() {

@@ -285,8 +285,5 @@ fn freeze_own_lookups(release: &Release, draft: &mut Draft, log: &mut Log) {
         lookup.is_list()
     });
     draft.asked.lookups = log.lookups.keys().take(MAX_LISTED_LOOKUPS).cloned().collect();
-    let unserved = log.unserved.iter().filter(|api| !draft.asked.present_apis.contains(api));
-    draft.asked.absent_apis.extend(unserved.cloned());
-    draft.asked.absent_apis.sort();
-    draft.asked.absent_apis.dedup();
+    asked::note_absent(&mut draft.asked, std::mem::take(&mut log.unserved), &release.catalog);
 }

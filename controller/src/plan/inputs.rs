@@ -17,6 +17,9 @@ use super::{Release, digest};
 use crate::cluster::{Target, kinds};
 use crate::error::{Error, Result};
 
+/// More would not fit in a record.
+const MAX_REFERENCED_BYTES: usize = 5 << 20;
+
 /// The contents of the Secrets and ConfigMaps that a resource names.
 pub struct References {
     /// Without them the source is unavailable, which need not trouble a deployed release.
@@ -57,6 +60,13 @@ impl References {
                 }
                 None => return Err(Error::MissingValues(target.to_string())),
             };
+            let bytes: usize = values.iter().chain([&data]).flatten().map(Vec::len).sum();
+            if bytes > MAX_REFERENCED_BYTES {
+                let limit =
+                    format!("the data is larger than {} MiB in all", MAX_REFERENCED_BYTES >> 20);
+                let cause = hrr_render::Error::Values(limit);
+                return Err(Error::Values { origin: "spec.valuesFrom".into(), cause });
+            }
             if let (ValuesKind::Secret, Some(data)) = (from.kind, &data) {
                 let mut alone = Values::default();
                 // The error comes up again, with its origin, when the values are merged.

@@ -12,6 +12,7 @@ use hrr_objects::ObjectId;
 use hrr_source::Sources;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
+use tokio::time::timeout;
 
 use super::{Release, memo};
 use crate::cluster::{ApiError, Sink, Subscription, Target, View, Watches, label, meta};
@@ -23,6 +24,11 @@ const MAX_LOOKUPS: usize = 1000;
 const MAX_BYTES: usize = 64 << 20;
 /// How long after its start a render may still ask.
 const PATIENCE: Duration = Duration::from_secs(60);
+
+/// How long a render's thread waits for the documents of a schema.
+const SCHEMA_PATIENCE: Duration = Duration::from_secs(3);
+/// No API, kind or object has a longer name.
+const MAX_NAME_BYTES: usize = 1024;
 
 /// Where to report changes of what a render looks up.
 #[derive(Clone)]
@@ -95,11 +101,15 @@ impl hrr_render::Host for Host<'_> {
         name: &str,
     ) -> Result<Option<Value>, String> {
         let catalog = &self.release.catalog;
+        if [api_version, kind, namespace, name].iter().any(|part| part.len() > MAX_NAME_BYTES) {
+            return Err(format!("an argument is longer than {MAX_NAME_BYTES} bytes"));
+        }
         // The chart may be about to bring the kind.
         let Some(kind) = catalog.kind(api_version, kind) else {
             if catalog.is_unreachable(api_version) {
                 return Err(self.fail(Error::Unreachable(api_version.into())));
             }
+            self.admit()?;
             self.log.borrow_mut().unserved.insert(format!("{api_version}/{kind}"));
             return Ok(None);
         };
@@ -112,22 +122,10 @@ impl hrr_render::Host for Host<'_> {
         if let Some(own) = frozen.filter(|_| !name.is_empty()) {
             return Ok(own.first().cloned());
         }
-        {
-            let log = self.log.borrow();
-            if let Some(known) = log.lookups.get(&question) {
-                return Ok(known.answer.clone());
-            }
-            if log.lookups.len() >= MAX_LOOKUPS
-                || log.bytes > MAX_BYTES
-                || self.started.elapsed() > PATIENCE
-            {
-                return Err(format!(
-                    "a render may make {MAX_LOOKUPS} lookups, for {} MiB and {} s in all",
-                    MAX_BYTES >> 20,
-                    PATIENCE.as_secs()
-                ));
-            }
+        if let Some(known) = self.log.borrow().lookups.get(&question) {
+            return Ok(known.answer.clone());
         }
+        self.admit()?;
         let (subscription, answer) = self.runtime.block_on(async {
             let subscription = match self.follow {
                 Some(Follow { watches, sink }) => Some(
@@ -153,11 +151,29 @@ impl hrr_render::Host for Host<'_> {
     }
 
     fn schema(&self, url: &str) -> Result<Vec<u8>, String> {
-        self.runtime.block_on(self.sources.schema(url)).map_err(|error| self.fail(error.into()))
+        // The download goes on without us, so a later render finds it in the cache.
+        let patience = SCHEMA_PATIENCE.saturating_sub(self.started.elapsed());
+        let fetched =
+            self.runtime.block_on(async { timeout(patience, self.sources.schema(url)).await });
+        let fetched = fetched.map_err(|_| self.fail(Error::SlowSchema))?;
+        fetched.map_err(|error| self.fail(error.into()))
     }
 }
 
 impl Host<'_> {
+    fn admit(&self) -> Result<(), String> {
+        let log = self.log.borrow();
+        let count = log.lookups.len() + log.unserved.len();
+        if count < MAX_LOOKUPS && log.bytes <= MAX_BYTES && self.started.elapsed() <= PATIENCE {
+            return Ok(());
+        }
+        Err(format!(
+            "a render may make {MAX_LOOKUPS} lookups, for {} MiB and {} s in all",
+            MAX_BYTES >> 20,
+            PATIENCE.as_secs()
+        ))
+    }
+
     fn fail(&self, error: Error) -> String {
         self.log.borrow_mut().failure.insert(error).to_string()
     }

@@ -8,7 +8,7 @@ use hrr_release::DeletePolicy;
 use serde_json::Value;
 
 use super::{CrdChange, Draft, History, Manifest, Object, Purpose, Release, in_parallel, locate};
-use crate::cluster::{Mode, Target, deleted_at};
+use crate::cluster::{Mode, Target, deleted_at, meta};
 use crate::error::{Error, Result};
 
 /// Kinds that the built-in `admin` role may write in any cluster, so that the default identity need not try them.
@@ -150,12 +150,18 @@ impl Release {
 
     /// Those of these objects that exist and are the release's. A CRD is never among them.
     pub async fn read_owned(&self, targets: Vec<Target>) -> Result<Vec<Existing>> {
+        // Controllers copy annotations to what they make. A forged record must not reach that in another namespace.
+        let is_inherited = |live: &Value| {
+            let mut owners = live["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+            meta(live, "namespace") != self.resource.target_namespace()
+                && owners.any(|owner| owner["controller"] == true)
+        };
         let reads =
             targets.into_iter().filter(|target| !target.id.is_crd()).map(|target| async move {
                 Ok(self
                     .read(&target)
                     .await?
-                    .filter(|live| self.owns(live))
+                    .filter(|live| self.owns(live) && !is_inherited(live))
                     .map(|live| Existing { target, live }))
             });
         Ok(in_parallel(reads.collect()).await?.into_iter().flatten().collect())

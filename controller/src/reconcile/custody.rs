@@ -119,7 +119,8 @@ pub fn judge(evidence: &Evidence<'_>) -> Custody {
         _ => {}
     }
     let known = || ledger.deployed.iter().chain(&ledger.attempt);
-    let is_ours = newest.stage.is_some()
+    // Anyone can write the annotation, so it counts only where status has nothing better.
+    let is_ours = newest.stage.is_some() && !remembers(ledger)
         || known().any(|revision| revision.uid.as_ref() == Some(&newest.uid));
     if newest.status.is_pending() && !is_ours {
         return if patience(newest) > now {
@@ -232,6 +233,12 @@ mod tests {
                 vec![cli(1, Superseded)],
                 &ledger(Some(2), None),
                 Custody::Unproven,
+            ),
+            (
+                "annotated like ours",
+                vec![ours(1, Deployed), ours(2, Deployed)],
+                &deployed,
+                Custody::Overridden,
             ),
             ("to adopt", vec![cli(4, Deployed)], &none, Custody::Unproven),
             (

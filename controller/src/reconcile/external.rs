@@ -94,13 +94,13 @@ impl Worker {
     pub(super) async fn sweep(&mut self) -> Result<()> {
         let status = &self.status;
         let was_writing = status.ledger.attempt.is_some();
-        let mut targets = self.deletable(status.objects.iter().collect())?;
+        let mut targets =
+            self.deletable(status.objects.iter().chain(&status.ledger.strays).collect())?;
         // An editor can forge an uninstall, and must not get the release's identity to delete more by it.
         targets.retain(|target| {
             was_writing && target.id.namespace == self.release.resource.target_namespace()
                 || self.has_revived(target)
         });
-        targets.extend(self.deletable(status.ledger.strays.iter().collect())?);
         // Nobody asked for this to be deleted by us, so it is not worth a risk.
         targets.retain(|target| !target.id.holds_data() || self.has_revived(target));
         let mut left = self.release.read_owned(targets).await?;

@@ -58,6 +58,13 @@ impl Worker {
         Some(fetched)
     }
 
+    /// The deployed chart, if it is still in the cache however old. It lets CRDs be repaired during an outage.
+    pub(super) fn cached_chart(&self, references: &References) -> Option<Fetched> {
+        let request = references.request(&self.release, Duration::MAX).ok()?;
+        let cached = self.cx.renderer.sources.fetch(&request).now_or_never()?.ok()?;
+        (cached.digest == self.status.ledger.deployed.as_ref()?.chart.digest).then_some(cached)
+    }
+
     /// A digest of all that calls for another fetch when it changes.
     fn occasion(&self, references: &References) -> String {
         let request = references.request(&self.release, Duration::ZERO);

@@ -57,6 +57,7 @@ impl Worker {
         }
         let digest = self.newest_digest().await?;
         self.match_ledger(digest.as_deref());
+        self.recall_secrets().await?;
         let custody = custody::judge(&Evidence {
             history: &self.records.history,
             ledger: &self.status.ledger,
@@ -199,6 +200,8 @@ impl Worker {
         self.check_records()?;
         let entry = self.release.write_record(record, stage, read).await?;
         self.records.history.put(entry.clone());
+        // The write went through, so no uninstall had begun when these were created.
+        self.upkeep.objects.values_mut().for_each(|tracked| tracked.revived = false);
         if self.records.history.newest() == Some(&entry) {
             self.records.digest = Some((entry.version, Some(entry.salted(&record.digest()))));
         }

@@ -8,16 +8,19 @@ use hrr_crd::HelmRenderedRelease;
 use hrr_crd::status::{Asked, Ledger, Status};
 use tokio::time::Instant;
 
-use super::custody::Custody;
+use super::custody::{Custody, remembers};
 use super::deploy::Cleared;
 use super::fetch::Fetch;
 use super::pacing;
 use super::worker::Worker;
 use crate::cluster::{Subscription, View};
-use crate::error::{Error, Result, Retry};
+use crate::error::{Result, Retry};
 use crate::plan::{
     Candidate, Course, Draft, Inputs, Plan, Proposal, References, changed_answers, digest, salt,
 };
+
+/// How often a source that is down is asked again. The sources keep their own pauses, and any `Retry-After`.
+const OUTAGE_POLL: Duration = Duration::from_secs(15);
 
 /// What a task knows of its chart, its values and the cluster's answers.
 pub struct InputState {
@@ -35,7 +38,8 @@ pub struct InputState {
     pub fetch: Option<Fetch>,
     /// The source's last answer.
     pub source: Option<Result<(), String>>,
-    outages: u32,
+    /// Whether the redactor has learnt the referenced values since the task began.
+    recalled: bool,
     references: Vec<Subscription>,
     pub lookups: Vec<Subscription>,
 }
@@ -54,7 +58,7 @@ impl InputState {
             changed_lookups: BTreeSet::new(),
             fetch: None,
             source: None,
-            outages: 0,
+            recalled: false,
             references: Vec::new(),
             lookups: Vec::new(),
         }
@@ -110,6 +114,9 @@ impl Worker {
             gathered => gathered.map(drop),
         };
         self.inputs.failed = prepared.is_err();
+        if matches!(self.inputs.source, Some(Err(_))) {
+            self.inputs.due = self.inputs.due.min(pacing::later(OUTAGE_POLL));
+        }
         if let Some(error) = prepared.as_ref().err().filter(|error| !error.is_transient()) {
             (self.inputs.behind, self.inputs.must_render) = (false, true);
             // Inputs that cannot be deployed are not those of the plan that waited.
@@ -118,11 +125,27 @@ impl Worker {
         prepared
     }
 
+    /// After a restart, a step that works from a record may come before any look at the inputs, and quote them.
+    pub(super) async fn recall_secrets(&mut self) -> Result<()> {
+        if !self.inputs.recalled && remembers(&self.status.ledger) {
+            match References::read(&self.release, &mut self.redactor).await {
+                Err(error) if error.is_transient() => return Err(error),
+                _ => self.redactor.pin(),
+            }
+        }
+        self.inputs.recalled = true;
+        Ok(())
+    }
+
     /// The chart and values. `None` while the chart is being fetched, or if its source is down and can be done without.
     async fn gather(&mut self, custody: Custody) -> Result<Option<Candidate>> {
         self.check_claimant().await?;
         self.follow_references().await;
-        let references = References::read(&self.release, &mut self.redactor).await?;
+        // A failed read must not leave the redactor knowing less.
+        let mut redactor = self.redactor.clone();
+        redactor.forget();
+        let references = References::read(&self.release, &mut redactor).await?;
+        self.redactor = redactor;
         let salt = salt(&self.records.history);
         let spec = digest([&salt, &references.digest(&self.release.resource)]);
         let (ledger, plan_waits) = (&self.status.ledger, self.status.plan.is_some());
@@ -133,12 +156,14 @@ impl Worker {
         }
         let fetched = match self.fetch(&references) {
             None => return Ok(None),
-            Some(Err(error)) if is_deployed && !plan_waits => {
-                return self.ride_out(custody, &error).await.map(|()| None);
+            Some(Err(_)) if is_deployed && !plan_waits => {
+                match self.cached_chart(&references).filter(|_| self.doubts().call_for_render()) {
+                    Some(cached) => cached,
+                    None => return self.ride_out(custody).await.map(|()| None),
+                }
             }
             Some(fetched) => fetched?,
         };
-        self.inputs.outages = 0;
         let inputs = Inputs::new(&self.release.resource, &references, fetched)?;
         Ok(Some(Candidate { inputs, salt, spec }))
     }
@@ -232,16 +257,9 @@ impl Worker {
     }
 
     /// The source is down, but what it would give is deployed.
-    async fn ride_out(&mut self, custody: Custody, error: &Error) -> Result<()> {
-        let interval = self.release.resource.interval();
-        let mut delay =
-            pacing::retry_delay(Retry::Often, self.inputs.outages, interval).min(interval);
-        if let Error::Source(source) = error {
-            delay = delay.max(source.retry_after().unwrap_or_default());
-        }
-        self.inputs.outages = self.inputs.outages.saturating_add(1);
+    async fn ride_out(&mut self, custody: Custody) -> Result<()> {
         let must_render = self.inputs.must_render || !self.inputs.changed_lookups.is_empty();
-        let kept = self.keep(custody, delay).await;
+        let kept = self.keep(custody, self.release.resource.interval()).await;
         self.inputs.must_render = must_render;
         kept
     }

@@ -33,6 +33,7 @@ impl Worker {
         revision.since = Some(Time(whole_seconds()));
 
         inventory::expect(&mut self.status, objects);
+        self.redactor.pin();
         self.status.ledger.intent = Some(revision);
         self.setback = None;
         self.checkpoint(&record.info.description).await?;

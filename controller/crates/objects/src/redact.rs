@@ -21,9 +21,22 @@ const WORD: usize = 4;
 pub struct Redactor {
     // The forms are worked out on demand: most releases never have a message to redact.
     values: BTreeSet<Arc<[u8]>>,
+    /// Those of the last two revisions, which may both have objects in the cluster.
+    pinned: [BTreeSet<Arc<[u8]>>; 2],
 }
 
 impl Redactor {
+    /// Keeps the values known now through [`Redactor::forget`], until this has been called twice more.
+    pub fn pin(&mut self) {
+        self.pinned.swap(0, 1);
+        self.pinned[0].clone_from(&self.values);
+    }
+
+    /// Drops the values that are not pinned, so that a Secret which keeps changing does not pile up.
+    pub fn forget(&mut self) {
+        self.values.clear();
+    }
+
     /// Adds a secret value.
     pub fn add(&mut self, value: &[u8]) {
         if !matches!(value.trim_ascii(), b"" | b"true" | b"false" | b"null") {
@@ -73,7 +86,9 @@ impl Redactor {
                 }
             }
         };
-        for value in &self.values {
+        for value in
+            self.pinned.iter().flatten().chain(&self.values).filter(|_| !message.is_empty())
+        {
             if value.len() <= message.len() {
                 base64_forms(value).iter().for_each(|form| hide(form));
             }
@@ -218,6 +233,22 @@ mod tests {
 
     fn secret(data: Value) -> Value {
         json!({"apiVersion": "v1", "kind": "Secret", "data": data})
+    }
+
+    #[test]
+    fn only_the_values_of_the_last_two_revisions_outlast_forgetting() {
+        let mut redactor = Redactor::default();
+        for value in ["first", "second", "third"] {
+            redactor.add(value.as_bytes());
+            redactor.pin();
+            redactor.forget();
+        }
+        redactor.add(b"fourth");
+        redactor.forget();
+        assert_eq!(
+            redactor.redact("first second third fourth"),
+            "first [redacted] [redacted] fourth"
+        );
     }
 
     #[test]

@@ -136,13 +136,22 @@ async fn packaged(
             ErrorKind::NotFound.because(format!("the chart has no value file {name:?}"))
         })
     };
+    let mut value_files = Vec::new();
+    for name in &request.value_files {
+        value_files.push(value_file(name)?);
+        check_value_files(&value_files)?;
+    }
     Ok(Fetched {
-        value_files: request.value_files.iter().map(value_file).collect::<Result<_, _>>()?,
+        value_files,
         digest: artifact.manifest_digest().unwrap_or(parsed.digest).to_string(),
         content: parsed.digest.to_string(),
         chart: parsed.chart.clone(),
         pinned,
     })
+}
+
+fn check_value_files(files: &[Vec<u8>]) -> Result<(), Error> {
+    limits::VALUE_FILES.check(files.iter().map(|file| file.len() as u64).sum())
 }
 
 /// An empty field means the same as an absent one.

@@ -36,6 +36,7 @@ pub(crate) const MANIFEST: Limit = Limit { what: "the manifest", mebibytes: 4 };
 pub(crate) const TAGS: Limit = Limit { what: "the tag list", mebibytes: 8 };
 pub(crate) const TOKEN: Limit = Limit { what: "the token", mebibytes: 1 };
 pub(crate) const SCHEMA: Limit = Limit { what: "the schema", mebibytes: 8 };
+pub(crate) const VALUE_FILES: Limit = Limit { what: "the sum of the value files", mebibytes: 5 };
 pub(crate) const REFS: Limit = Limit { what: "the list of refs", mebibytes: 16 };
 pub(crate) const PACK: Limit = Limit { what: "the commit's download", mebibytes: 256 };
 pub(crate) const GIT_OBJECT: Limit = Limit { what: "a file in the commit", mebibytes: 100 };

@@ -76,6 +76,7 @@ pub(crate) async fn fetch(
             .cached(&commit.key(&path), |cx, _| commit.clone().value_file(cx, path.clone()))
             .await;
         contents.push(file.map_err(|error| within(error.within("value file")))?.0.clone());
+        crate::check_value_files(&contents)?;
     }
     let digest = match parsed.floating {
         true => format!("{}+{}", target.commit, parsed.digest.short()),
