@@ -155,7 +155,8 @@ impl Inputs {
         if let Some(text) = &resource.spec.values {
             values.merge_yaml(text.as_bytes()).map_err(from("spec.values".into()))?;
         }
-        if let Some(object) = &resource.spec.values_object {
+        let object = resource.values_object();
+        if let Some(object) = object.map_err(|deep| hrr_render::Error::Values(deep.to_string()))? {
             values.merge_json(object).map_err(from("spec.valuesObject".into()))?;
         }
         let config = values.to_json();
@@ -249,7 +250,7 @@ pub fn location(source: &Source) -> Location {
     if let Some(oci) = source.oci.clone() {
         let plain_http = oci.plain_http();
         return Location::Oci {
-            url: oci.url,
+            url: oci.address(),
             version: oci.version,
             digest: oci.digest,
             plain_http,
