@@ -13,7 +13,6 @@ mod corpus;
 mod failures;
 mod faults;
 mod day_to_day;
-mod failures;
 mod following;
 mod generated;
 mod helm_cli;
