@@ -116,11 +116,6 @@ pub struct Plan {
     /// The digest of the stored random values that the plan was rendered with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memo: Option<String>,
-    /// What templates saw as `.Release.Revision`.
-    pub rendered_revision: u32,
-    /// What templates saw as `.Release.IsUpgrade`.
-    #[serde(skip_serializing_if = "is_default")]
-    pub rendered_upgrade: bool,
 }
 
 /// One object of a release.

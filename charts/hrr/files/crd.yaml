@@ -918,14 +918,6 @@ spec:
                   memo:
                     description: The digest of the stored random values that the plan was rendered with.
                     type: string
-                  renderedRevision:
-                    description: What templates saw as `.Release.Revision`.
-                    format: int64
-                    minimum: 0
-                    type: integer
-                  renderedUpgrade:
-                    description: What templates saw as `.Release.IsUpgrade`.
-                    type: boolean
                   summary:
                     description: What would be added, changed, removed and run, cut short if it is long.
                     items:
@@ -1888,14 +1880,6 @@ spec:
                   memo:
                     description: The digest of the stored random values that the plan was rendered with.
                     type: string
-                  renderedRevision:
-                    description: What templates saw as `.Release.Revision`.
-                    format: int64
-                    minimum: 0
-                    type: integer
-                  renderedUpgrade:
-                    description: What templates saw as `.Release.IsUpgrade`.
-                    type: boolean
                   summary:
                     description: What would be added, changed, removed and run, cut short if it is long.
                     items:

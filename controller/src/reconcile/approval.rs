@@ -29,8 +29,6 @@ impl Worker {
             digest,
             summary: summary.iter().map(|line| self.redact(line)).collect(),
             memo: Some(plan.draft.memo.save(release, &self.status).await?),
-            rendered_revision: plan.revision.rendered_revision,
-            rendered_upgrade: plan.revision.rendered_upgrade,
         });
         self.status.asked = self.redact_asked(plan.draft.asked);
         self.inputs.settle(self.release.resource.interval());

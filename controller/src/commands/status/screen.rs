@@ -20,8 +20,9 @@ pub fn lines(report: &Report, all: bool, now: Timestamp) -> Vec<String> {
         .iter()
         .map(|crd| [(PLAIN, crd.name.clone()), (YELLOW, crd.message.clone())])
         .collect();
+    let plan = status.plan.as_ref().filter(|_| report.reason == "AwaitingApproval");
     let sections: [(&str, Vec<String>); 7] = [
-        ("Plan", status.plan.as_ref().map(|plan| plain(&plan.summary)).unwrap_or_default()),
+        ("Plan", plan.map(|plan| plain(&plan.summary)).unwrap_or_default()),
         ("Objects", objects(report)),
         ("CRDs", table(&crds)),
         ("History", history(report, now)),
