@@ -196,7 +196,22 @@ impl Worker {
             }
             Proposal::Rejected => {}
         }
-        if self.is_waiting() { Ok(()) } else { self.keep(custody, interval).await }
+        if self.is_waiting() || custody == Custody::Failed && self.resume_backoff() {
+            return Ok(());
+        }
+        self.keep(custody, interval).await
+    }
+
+    /// A looked-up object that changed without effect is no reason to try a failed attempt early, with its hooks.
+    fn resume_backoff(&mut self) -> bool {
+        let changed = std::mem::take(&mut self.inputs.changed_lookups);
+        match &mut self.setback {
+            Some(setback) if !changed.is_empty() && setback.backoff_ends > Instant::now() => {
+                setback.retry_at = setback.backoff_ends;
+                true
+            }
+            _ => false,
+        }
     }
 
     /// Another spec, or another commit, may name the very chart and values of the newest revision.

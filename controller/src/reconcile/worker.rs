@@ -67,6 +67,8 @@ pub struct Worker {
 pub struct Setback {
     pub obstacle: Obstacle,
     pub retry_at: Instant,
+    /// What `retry_at` was before any change brought it forward.
+    pub backoff_ends: Instant,
 }
 
 /// What lasts for one pass.
@@ -350,8 +352,9 @@ impl Worker {
             delay = delay.max(source.retry_after().unwrap_or_default());
         }
         self.failures = self.failures.saturating_add(1);
+        let retry_at = pacing::later(delay);
         self.setback =
-            Some(Setback { obstacle: self.obstacle(error), retry_at: pacing::later(delay) });
+            Some(Setback { obstacle: self.obstacle(error), retry_at, backoff_ends: retry_at });
         self.log(error);
     }
 
