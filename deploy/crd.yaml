@@ -504,6 +504,9 @@ spec:
                     name:
                       description: The CRD's name.
                       type: string
+                    uid:
+                      description: The CRD's UID, if this release has managed it.
+                      type: string
                   type: object
                 type: array
               lastHandledReconcileAt:
@@ -1465,6 +1468,9 @@ spec:
                       type: string
                     name:
                       description: The CRD's name.
+                      type: string
+                    uid:
+                      description: The CRD's UID, if this release has managed it.
                       type: string
                   type: object
                 type: array

@@ -90,6 +90,9 @@ pub enum Error {
     /// Something took longer than `spec.timeout`.
     #[error("timed out waiting for {0}")]
     Timeout(String),
+    /// A fault that should pass has outlasted `spec.timeout`.
+    #[error("timed out waiting for a fault to pass: {0}")]
+    Outage(String),
     /// The resource may have been written while its CRD lacked fields.
     #[error("{0}")]
     LostFields(String),
@@ -134,6 +137,7 @@ impl Error {
             Self::Immutable { .. } => ("ImmutableField", Retry::AfterChange),
             Self::Hook(_) => ("HookFailed", Retry::Rarely),
             Self::Timeout(_) => ("TimedOut", Retry::Rarely),
+            Self::Outage(_) => ("TimedOut", Retry::Often),
             Self::LostFields(_) => ("FieldsMayBeLost", Retry::AfterChange),
         }
     }

@@ -166,6 +166,9 @@ pub enum Health {
 pub struct Crd {
     /// The CRD's name.
     pub name: String,
+    /// The CRD's UID, if this release has managed it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
     /// Why it was left as it is, if it was.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,

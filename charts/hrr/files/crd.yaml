@@ -501,6 +501,9 @@ spec:
                     name:
                       description: The CRD's name.
                       type: string
+                    uid:
+                      description: The CRD's UID, if this release has managed it.
+                      type: string
                   type: object
                 type: array
               lastHandledReconcileAt:
@@ -1462,6 +1465,9 @@ spec:
                       type: string
                     name:
                       description: The CRD's name.
+                      type: string
+                    uid:
+                      description: The CRD's UID, if this release has managed it.
                       type: string
                   type: object
                 type: array

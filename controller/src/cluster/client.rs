@@ -61,9 +61,13 @@ impl ApiError {
             404 => true,
             403 => says(&["not found", "was found", "exceeded quota"]),
             422 => says(&["already allocated"]),
-            500 => says(&["failed calling webhook"]),
-            _ => false,
+            _ => self.is_webhook_outage(),
         }
+    }
+
+    /// Whether an admission webhook did not answer.
+    pub fn is_webhook_outage(&self) -> bool {
+        self.code == 500 && self.message.contains("failed calling webhook")
     }
 
     /// Whether the same request may well succeed in a moment.
@@ -153,6 +157,12 @@ impl Client {
     /// Creates an object and returns its metadata.
     pub async fn create(&self, target: &Target, body: &impl Serialize) -> Result<Value, ApiError> {
         let path = target.kind.path(&target.id.namespace)?;
+        self.send(Method::POST, &path, METADATA, JSON, encode(body)?).await
+    }
+
+    /// A dry run of [`Client::create`].
+    pub async fn rehearse_create(&self, target: &Target, body: &Value) -> Result<Value, ApiError> {
+        let path = with_query(target.kind.path(&target.id.namespace)?, &[("dryRun", "All")]);
         self.send(Method::POST, &path, METADATA, JSON, encode(body)?).await
     }
 

@@ -1,7 +1,7 @@
 //! Applies one object as Helm 4 would, without undoing what is rightly other controllers' work.
 
 use hrr_crd::OnImmutableChange;
-use hrr_objects::{ObjectId, fields, mend, refusal};
+use hrr_objects::{ObjectId, fields, mend, ownership, refusal};
 use serde_json::Value;
 
 use super::{Object, Release};
@@ -56,15 +56,31 @@ impl Release {
             }
             Purpose::Repair => true,
         };
-        let ignored: Vec<_> =
+        let mut ignored: Vec<_> =
             self.ignore_rules(&object.target.id).flatten().filter(unchanged).cloned().collect();
+        if self.ignores(&object.target.id) && matches!(purpose, Purpose::Deploy(Some(_))) {
+            let drifted = fields::differences(&body, live);
+            ignored.extend(drifted.iter().filter(unchanged).cloned());
+        }
         let autoscaled = fields::may_be_autoscaled(&body, live)
-            && self.is_autoscaled(&object.target.id, live).await?;
+            && (object.scaled || self.is_autoscaled(&object.target.id, live, purpose).await?);
         fields::leave_to_others(&mut body, live, autoscaled, &ignored);
         Ok(body)
     }
 
-    async fn is_autoscaled(&self, id: &ObjectId, live: &Value) -> Result<bool> {
+    async fn is_autoscaled(
+        &self,
+        id: &ObjectId,
+        live: &Value,
+        purpose: Purpose<'_>,
+    ) -> Result<bool> {
+        // One of ours that the new manifest lacks is about to be pruned. One that a controller made may have copied marks.
+        let is_leaving = |autoscaler: &Value| {
+            matches!(purpose, Purpose::Deploy(_))
+                && self.owns(autoscaler)
+                && autoscaler["metadata"]["ownerReferences"].is_null()
+                && !ownership::kept_on_prune(autoscaler)
+        };
         match self.client.items(&kinds::AUTOSCALER, &id.namespace, &[]).await {
             // An identity that may not see autoscalers can still see who set the count.
             Err(refusal) if refusal.is_forbidden() => {
@@ -74,7 +90,9 @@ impl Release {
             autoscalers => Ok(autoscalers
                 .doing("list the autoscalers in namespace", &id.namespace)?
                 .iter()
-                .any(|autoscaler| fields::is_scale_target(autoscaler, id))),
+                .any(|autoscaler| {
+                    fields::is_scale_target(autoscaler, id) && !is_leaving(autoscaler)
+                })),
         }
     }
 
@@ -109,7 +127,10 @@ impl Release {
             if !mended.is_empty() {
                 warnings.extend(mended.iter().map(|warning| format!("{target}: {warning}")));
             } else if let Some(patch) = version_patch.take().filter(|_| refusal.code == 500) {
-                self.patch_managers(target, &patch).await?;
+                let patched = self.patch_managers(target, &patch).await?;
+                if let Some(guard) = body.pointer_mut("/metadata/resourceVersion") {
+                    guard.clone_from(&patched["metadata"]["resourceVersion"]);
+                }
             } else {
                 return Err(explain(object, live, refusal));
             }
@@ -120,6 +141,17 @@ impl Release {
     pub fn may_recreate(&self, error: &Error) -> bool {
         matches!(error, Error::Immutable { object, .. } if !object.holds_data())
             && self.resource.on_immutable_change() == OnImmutableChange::Recreate
+    }
+
+    /// Fails if the server would refuse to create the object, were the one that exists gone.
+    pub async fn rehearse_creation(&self, object: &Object) -> Result<()> {
+        // The server validates and admits an object before it finds the name taken.
+        match self.client.rehearse_create(&object.target, &object.body).await {
+            Err(refusal) if refusal.code != 409 && !refusal.may_be_premature() => {
+                Err(refusal).doing("recreate", &object.target)
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn patch_managers(&self, target: &Target, patch: &Value) -> Result<Value> {

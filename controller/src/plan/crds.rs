@@ -19,6 +19,8 @@ pub struct CrdChange {
     pub live: Option<Value>,
     /// Whether it is applied.
     pub verdict: Verdict,
+    /// Whether this very CRD was the release's when last seen.
+    recognised: bool,
 }
 
 impl CrdChange {
@@ -33,16 +35,20 @@ impl CrdChange {
             Verdict::Leave(why) => format!("{LEFT}: {why}"),
             _ => String::new(),
         };
-        status::Crd { name: self.target.id.name.clone(), message }
+        let is_ours = self.recognised || !matches!(self.verdict, Verdict::Leave(_));
+        let uid = self.live.as_ref().filter(|_| is_ours).map(|live| meta(live, "uid").into());
+        status::Crd { name: self.target.id.name.clone(), uid, message }
     }
 }
 
 impl Release {
-    /// Decides about each CRD. `inherited` says that the chart came with an adopted Helm release.
+    /// Decides about each CRD. `known` is what status lists, and `inherited` says that the chart came with an adopted
+    /// Helm release.
     pub async fn survey_crds(
         &self,
         crds: &[Value],
         chart: &status::Chart,
+        known: &[status::Crd],
         inherited: bool,
     ) -> Result<Vec<CrdChange>> {
         let claim = &Claim {
@@ -52,6 +58,7 @@ impl Release {
             may_upgrade: self.resource.crds() == CrdPolicy::Upgrade,
             take_ownership: self.resource.take_ownership(),
             inherited,
+            recognised: false,
         };
         let is_older = |a: &str, b: &str| matches!((Version::parse(a), Version::parse(b)), (Ok(a), Ok(b)) if a < b);
         let mut decisions = Vec::new();
@@ -67,8 +74,11 @@ impl Release {
                 }
                 let target = kinds::CRD.target("", meta(desired, "name"));
                 let live = self.read(&target).await?;
-                let verdict = crd::decide(desired, live.as_ref(), claim, is_older);
-                Ok(CrdChange { target, live, verdict })
+                let uid = live.as_ref().map(|live| meta(live, "uid"));
+                let recognised = uid.is_some() && known.iter().any(|crd| crd.uid.as_deref() == uid);
+                let claim = Claim { recognised, ..claim.clone() };
+                let verdict = crd::decide(desired, live.as_ref(), &claim, is_older);
+                Ok(CrdChange { target, live, verdict, recognised })
             });
         }
         in_parallel(decisions).await
@@ -88,12 +98,12 @@ impl Release {
                     .doing("update", &change.target)?;
             }
         }
-        let object = Object { target: change.target.clone(), body: Value::Null };
+        let object = Object::new(change.target.clone(), Value::Null);
         let mut body = body.clone();
         // The verdict holds for the CRD that was read. Another release may be creating or upgrading it right now.
-        if let Some(live) = &live {
-            body["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
-        }
+        // An apply that names a version that no object has can only create.
+        body["metadata"]["resourceVersion"] =
+            live.as_ref().map_or("1", |live| meta(live, "resourceVersion")).into();
         Ok(Some(self.apply(&object, body, live.as_ref(), mode).await?.live))
     }
 }

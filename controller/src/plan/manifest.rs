@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hrr_crd::status;
 use hrr_objects::ownership::{self, Owner};
-use hrr_objects::{ObjectId, crd, flatten, mend};
+use hrr_objects::{ObjectId, crd, fields, flatten, mend};
 use hrr_render::Document;
 use serde_json::{Value, json};
 
@@ -19,9 +19,16 @@ pub struct Object {
     pub target: Target,
     /// What is applied.
     pub body: Value,
+    /// Whether an autoscaler in the same manifest scales it.
+    pub(super) scaled: bool,
 }
 
 impl Object {
+    /// An object on its own.
+    pub fn new(target: Target, body: Value) -> Self {
+        Self { target, body, scaled: false }
+    }
+
     /// The object as status lists it.
     pub fn entry(&self) -> status::Object {
         entry(&self.target.kind.api_version, &self.target.id, &self.body)
@@ -107,12 +114,22 @@ impl Manifest {
                     manifest
                         .warnings
                         .push(format!("{target}: rendered twice; the last one counts"));
-                    *earlier = Object { target, body };
+                    *earlier = Object::new(target, body);
                 }
-                None => manifest.objects.push(Object { target, body }),
+                None => manifest.objects.push(Object::new(target, body)),
             }
         }
+        manifest.note_autoscalers();
         Ok(manifest)
+    }
+
+    fn note_autoscalers(&mut self) {
+        let bodies = self.objects.iter().map(|object| &object.body);
+        let autoscalers: Vec<_> =
+            bodies.filter(|body| body["spec"]["scaleTargetRef"].is_object()).cloned().collect();
+        for Object { target, scaled, .. } in &mut self.objects {
+            *scaled = autoscalers.iter().any(|scaler| fields::is_scale_target(scaler, &target.id));
+        }
     }
 
     pub(super) fn stamp(&mut self, owner: &Owner) {

@@ -136,7 +136,8 @@ impl<P: Press> Planner<'_, P> {
         if self.release.resource.approval() != Approval::Manual {
             return Ok(false);
         }
-        let changes = self.release.survey_crds(&draft.manifest.crds, chart, false).await?;
+        let changes =
+            self.release.survey_crds(&draft.manifest.crds, chart, &self.status.crds, false).await?;
         Ok(changes.iter().any(|change| {
             matches!(change.verdict, Verdict::Apply(_)) && !change.is_tended(&self.status.crds)
         }))

@@ -95,7 +95,8 @@ impl Release {
                 data_loss.push(target.id.clone());
             }
         }
-        let crds = self.survey_crds(&draft.manifest.crds, chart, recorded.is_some()).await?;
+        let crds =
+            self.survey_crds(&draft.manifest.crds, chart, &status.crds, recorded.is_some()).await?;
         Ok(Survey { live, removals, crds, data_loss })
     }
 

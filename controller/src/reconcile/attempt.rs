@@ -168,8 +168,7 @@ impl Worker {
         }
         self.cx.metrics.deployed(words(action).0, false);
         // Once it has outlasted `timeout`, a passing fault is a failure like any other.
-        let timed_out =
-            error.is_transient().then(|| Error::Timeout(format!("a fault to pass: {error}")));
+        let timed_out = error.is_transient().then(|| Error::Outage(error.to_string()));
         self.set_back(timed_out.as_ref().unwrap_or(error));
         if self.inputs.behind || self.rollback_target(Custody::Failed).is_some() {
             self.reconsider();

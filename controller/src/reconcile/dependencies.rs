@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hrr_crd::HelmRenderedRelease;
+use hrr_crd::status::Status;
 use hrr_crd::status::conditions::READY;
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -30,10 +31,7 @@ impl Worker {
                 Some(_) => "is not ready",
                 None => "does not exist",
             };
-            let edges = |key: &Key| {
-                self.cx.registry.get(key).map(|next| Key::dependencies(&next).collect())
-            };
-            if let Some(cycle) = find_cycle(&self.key(), edges) {
+            if let Some(cycle) = self.cycle() {
                 // Only what the release has read, or may read at home, is named.
                 let shown = |step: &Key| {
                     if *step == key || step.namespace == self.release.home() {
@@ -55,6 +53,12 @@ impl Worker {
         Ok(true)
     }
 
+    fn cycle(&self) -> Option<Vec<Key>> {
+        find_cycle(&self.key(), |key| {
+            self.cx.registry.get(key).map(|next| Key::dependencies(&next).collect())
+        })
+    }
+
     async fn read_dependency(&self, key: &Key) -> Result<Option<Arc<HelmRenderedRelease>>> {
         // Whoever may write a resource may read its neighbours. Any other takes the release's own permission.
         let is_neighbour = key.namespace == self.release.home();
@@ -72,11 +76,14 @@ impl Worker {
         let mut dependents = self.cx.registry.dependents(&key);
         // One that was never allowed to see this resource has no say.
         dependents.retain(|dependent| {
-            dependent
-                .status
-                .as_ref()
-                .is_some_and(|status| status.ledger.dependencies.contains(&name))
+            let has_seen = |status: &Status| status.ledger.dependencies.contains(&name);
+            Key::of(&**dependent).namespace == key.namespace
+                || dependent.status.as_ref().is_some_and(has_seen)
         });
+        // In a cycle each would wait for the next.
+        if let Some([.., last, _]) = self.cycle().as_deref() {
+            dependents.retain(|dependent| Key::of(&**dependent) != *last);
+        }
         let leaving =
             dependents.iter().find(|dependent| dependent.metadata.deletion_timestamp.is_some());
         let patience =
@@ -96,9 +103,7 @@ impl Worker {
 }
 
 fn is_ready(resource: &HelmRenderedRelease) -> bool {
-    let is_current = |status: &&hrr_crd::status::Status| {
-        status.observed_generation == resource.metadata.generation
-    };
+    let is_current = |status: &&Status| status.observed_generation == resource.metadata.generation;
     resource.status.as_ref().filter(is_current).is_some_and(|status| status.is(READY))
 }
 

@@ -12,7 +12,7 @@ use super::pacing;
 use super::worker::Worker;
 use crate::cluster::{Mode, kinds, meta};
 use crate::error::{Doing, Error, Result};
-use crate::plan::{Plan, in_parallel};
+use crate::plan::Plan;
 
 /// Nothing tells when every API server validates against an upgraded CRD, and until then new fields are refused.
 const SCHEMA_PROPAGATION: Duration = Duration::from_secs(1);
@@ -41,9 +41,7 @@ impl Worker {
         let just_surveyed = cleared.crds_applied.is_none();
         if just_surveyed {
             self.begin().await?;
-            self.follow_crds(&plan.survey.crds).await;
-            let crds = plan.survey.crds.iter();
-            in_parallel(crds.map(|crd| self.release.apply_crd(crd, Mode::Real)).collect()).await?;
+            self.apply_crds(&plan.survey.crds).await?;
         }
         self.await_crds(plan, *cleared.crds_applied.get_or_insert_with(Timestamp::now)).await?;
         if self.is_waiting() {

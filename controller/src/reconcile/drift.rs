@@ -1,12 +1,12 @@
-//! Finds and undoes drift, of the release's objects and of its CRDs.
+//! Finds and undoes drift of the release's objects.
 //!
 //! A repair reads the object, then the records, and then writes on condition that the object is still as it was read.
 //! Helm's CLI writes its record before it touches an object, so its work is never taken for drift.
 
 use std::collections::HashMap;
 
-use hrr_crd::{DriftMode, status};
-use hrr_objects::crd::Verdict;
+use hrr_crd::DriftMode;
+use hrr_crd::status::Health as Grade;
 use hrr_objects::health::Health;
 use hrr_objects::{fields, ownership};
 use serde_json::Value;
@@ -14,11 +14,11 @@ use tokio::time::Instant;
 
 use super::custody::Custody;
 use super::mailbox::Sighting;
-use super::upkeep::{Tracked, sight};
+use super::upkeep::sight;
 use super::worker::Worker;
-use crate::cluster::{Mode, Notice, Target, View, deleted_at};
+use crate::cluster::{Mode, Target, deleted_at};
 use crate::error::Result;
-use crate::plan::{CrdChange, Object, Purpose, expires};
+use crate::plan::{Object, Purpose, expires};
 
 /// The most fields that a message lists.
 const MAX_FIELDS: usize = 3;
@@ -54,35 +54,30 @@ impl Worker {
         read: Vec<(Target, Option<Value>)>,
         custody: Custody,
     ) -> Result<bool> {
-        let (resource, ledger) = (self.release.resource.clone(), &self.status.ledger);
-        let stalled = self
-            .setback
-            .as_ref()
-            .is_some_and(|setback| setback.obstacle.reason == "ImmutableField");
-        let was_there = |target: &Target| {
-            self.upkeep.objects.get(&target.id).is_some_and(|tracked| tracked.known.is_some())
-        };
-        if stalled && read.iter().any(|(target, live)| live.is_none() && was_there(target)) {
-            // Deleting the object is one way out, so the upgrade gets to create it.
-            read.iter().for_each(|(target, live)| self.note(target, live.as_ref(), String::new()));
-            self.upkeep.doubt_all();
-            self.reconsider();
-            return Ok(false);
+        if let Some(is_done) = self.yield_to_stalled_upgrade(&read) {
+            return Ok(is_done);
         }
         // After a failure halfway, the objects are rightly not those of the deployed revision.
         let is_comparable = custody == Custody::Settled
             || custody == Custody::Failed
-                && ledger.attempt.as_ref().is_some_and(|attempt| attempt.harmless);
+                && self.status.ledger.attempt.as_ref().is_some_and(|attempt| attempt.harmless);
         let mut bodies = match is_comparable {
             true => self.deployed_bodies().await?,
             false => HashMap::new(),
         };
-        let mut drifts = Vec::new();
+        let resource = self.release.resource.clone();
+        // One object's trouble must not hold up the others: one of them may be the webhook that it lacks.
+        let (mut drifts, mut failure) = (Vec::new(), None);
         for (target, live) in read {
             match bodies.remove(&target.id) {
-                Some(body) if live.is_none() && expires(&body) => self.note_expired(&target),
+                Some(body) if live.is_none() && self.has_expired(&target, &body) => {
+                    self.note_expired(&target)
+                }
                 Some(body) if resource.drift_mode() != DriftMode::Disabled => {
-                    drifts.extend(self.compare(Object { target, body }, live).await?)
+                    match self.compare(Object::new(target, body), live).await {
+                        Ok(drift) => drifts.extend(drift),
+                        Err(error) => failure = failure.or(Some(error)),
+                    }
                 }
                 _ => self.note(&target, live.as_ref(), String::new()),
             }
@@ -92,32 +87,54 @@ impl Worker {
                 self.note(&drift.object.target, drift.live.as_ref(), drift.describe())
             });
         }
-        if drifts.is_empty() {
-            return Ok(true);
+        let is_done = drifts.is_empty() || self.repair_all(drifts, custody).await?;
+        failure.filter(|_| is_done).map_or(Ok(is_done), Err)
+    }
+
+    /// Deleting an object is one way out of a change to its immutable fields, so the upgrade gets to create it.
+    /// Returns what [`Worker::check_drift`] does, if that is the case.
+    fn yield_to_stalled_upgrade(&mut self, read: &[(Target, Option<Value>)]) -> Option<bool> {
+        self.setback.as_ref().filter(|setback| setback.obstacle.reason == "ImmutableField")?;
+        let was_there = |target: &Target| {
+            self.upkeep.objects.get(&target.id).is_some_and(|tracked| tracked.known.is_some())
+        };
+        if !read.iter().any(|(target, live)| live.is_none() && was_there(target)) {
+            return self.inputs.is_fetching().then_some(true);
         }
+        read.iter().for_each(|(target, live)| self.note(target, live.as_ref(), String::new()));
+        self.upkeep.doubt_all();
+        self.reconsider();
+        Some(false)
+    }
+
+    /// Returns false if the records, or an object that changed again meanwhile, must be looked at again.
+    async fn repair_all(&mut self, drifts: Vec<Drift>, custody: Custody) -> Result<bool> {
         let history = self.records.history.0.clone();
         self.records.forget();
         if self.observe().await? != custody || self.records.history.0 != history {
             return Ok(false);
         }
         self.begin().await?;
-        let (mut revived, mut failure) = (false, None);
+        let (mut is_done, mut failure) = (true, None);
         for drift in drifts {
-            revived |= drift.live.is_none();
-            if let Err(error) = self.repair(&drift).await {
-                self.note(&drift.object.target, drift.live.as_ref(), drift.describe());
-                self.upkeep
-                    .objects
-                    .entry(drift.object.target.id)
-                    .and_modify(|tracked| tracked.in_doubt = true);
-                failure.get_or_insert(error);
+            // An uninstall may have begun since we looked, and missed what we created.
+            if drift.live.is_none() {
+                self.records.forget();
+            }
+            match self.repair(&drift).await {
+                Ok(()) => is_done &= drift.live.is_some(),
+                Err(error) if error.is_race() => is_done = false,
+                Err(error) => {
+                    self.note(&drift.object.target, drift.live.as_ref(), drift.describe());
+                    self.upkeep
+                        .objects
+                        .entry(drift.object.target.id)
+                        .and_modify(|tracked| tracked.in_doubt = true);
+                    failure.get_or_insert(error);
+                }
             }
         }
-        // An uninstall may have begun since we looked, and missed what we created.
-        if revived {
-            self.records.forget();
-        }
-        failure.map_or(Ok(!revived), Err)
+        failure.map_or(Ok(is_done), Err)
     }
 
     async fn compare(&mut self, object: Object, live: Option<Value>) -> Result<Option<Drift>> {
@@ -194,7 +211,13 @@ impl Worker {
         Ok(())
     }
 
-    fn give_way(&self, target: &Target, live: Option<&Value>, fields: &[String]) -> String {
+    /// The words for backing off from another writer of these fields.
+    pub(super) fn give_way(
+        &self,
+        target: &Target,
+        live: Option<&Value>,
+        fields: &[String],
+    ) -> String {
         let rival = live.and_then(|live| fields::rival(live, fields));
         let who =
             rival.map_or("something else".into(), |rival| format!("the field manager {rival}"));
@@ -210,71 +233,26 @@ impl Worker {
         }
     }
 
+    /// Whether a missing object is a Job that its TTL removed. If nobody saw it go, it is not run again on a guess.
+    fn has_expired(&self, target: &Target, body: &Value) -> bool {
+        let tracked = self.upkeep.objects.get(&target.id);
+        let last = tracked.and_then(|tracked| tracked.deleted_as.as_ref());
+        expires(body) && !matches!(last, Some(Health::Progressing(_)))
+    }
+
     /// Notes an object that is allowed to be gone. A Job that was seen to fail stays failed.
     fn note_expired(&mut self, target: &Target) {
-        if let Some(tracked) = self.upkeep.objects.get_mut(&target.id) {
-            let failed =
-                tracked.known.take().filter(|known| matches!(known.health, Health::Failed(_)));
-            tracked.known =
-                failed.or(Some(Sighting { version: 0, fingerprint: 0, health: Health::Healthy }));
-            tracked.in_doubt = false;
-        }
-    }
-
-    /// Lists the chart's CRDs in status, and watches them.
-    pub(super) async fn follow_crds(&mut self, changes: &[CrdChange]) {
-        self.status.crds = changes.iter().map(CrdChange::entry).collect();
-        self.upkeep
-            .crds
-            .retain(|name, _| changes.iter().any(|change| change.target.id.name == *name));
-        for CrdChange { target, .. } in changes {
-            if !self.upkeep.crds.contains_key(&target.id.name) {
-                let sink = self.mailbox.sink(|mail, notice| {
-                    // The first generation is the one that was just created, or read.
-                    mail.crds |= !matches!(notice, Notice::Changed(crd) if crd["metadata"]["generation"] == 1);
-                });
-                let subscription = self
-                    .cx
-                    .watches
-                    .subscribe(&target.kind, View::Metadata, "", &target.id.name, sink)
-                    .await;
-                self.upkeep.crds.insert(target.id.name.clone(), Tracked::new(target, subscription));
-            }
-        }
-    }
-
-    /// Puts back the deployed chart's CRDs that somebody changed or deleted.
-    pub(super) async fn tend_crds(&mut self, crds: &[Value], chart: &status::Chart) -> Result<()> {
-        let changes = self.release.survey_crds(crds, chart, false).await?;
-        self.follow_crds(&changes).await;
-        for (index, change) in changes.iter().enumerate() {
-            let Some(tracked) = self.upkeep.crds.get_mut(&change.target.id.name) else { continue };
-            tracked.truce = None;
-            let Verdict::Apply(body) = &change.verdict else { continue };
-            if self.release.resource.drift_mode() != DriftMode::Repair {
-                self.status.crds[index].message = "differs from the chart's".into();
-            } else if let Err(until) = tracked.fight.admit(Instant::now()) {
-                let fields = change
-                    .live
-                    .as_ref()
-                    .map(|live| fields::differences(body, live))
-                    .unwrap_or_default();
-                let words = self.give_way(&change.target, change.live.as_ref(), &fields);
-                self.status.crds[index].message.clone_from(&words);
-                self.upkeep
-                    .crds
-                    .entry(change.target.id.name.clone())
-                    .and_modify(|tracked| tracked.truce = Some((until, words)));
-            } else {
-                self.begin().await?;
-                self.release.apply_crd(change, Mode::Real).await?;
-                self.cx.metrics.drift_repaired();
-                self.announce(
-                    "DriftRepaired",
-                    &format!("{} was not as the chart has it", change.target),
-                );
-            }
-        }
-        Ok(())
+        let Some(tracked) = self.upkeep.objects.get_mut(&target.id) else { return };
+        let reported = self.status.objects.iter().find(|object| {
+            (&object.kind, &object.namespace, &object.name, object.health)
+                == (&target.id.kind, &target.id.namespace, &target.id.name, Some(Grade::Failed))
+        });
+        let reported = reported.map(|object| Health::Failed(object.message.clone()));
+        let seen = tracked.known.take().map(|known| known.health);
+        let mut evidence = [reported, tracked.deleted_as.clone(), seen].into_iter().flatten();
+        let failed = evidence.find(|health| matches!(health, Health::Failed(_)));
+        let health = failed.filter(|_| target.id.kind == "Job").unwrap_or(Health::Healthy);
+        tracked.known = Some(Sighting { version: 0, fingerprint: 0, health });
+        tracked.in_doubt = false;
     }
 }

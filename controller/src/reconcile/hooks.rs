@@ -2,23 +2,25 @@
 //!
 //! Each hook's phase in the record says how far it got. `Unknown` is stored once the way is clear and before its
 //! object is created, and `Running` once the object is known to have existed. So after a restart a hook is neither
-//! skipped nor run twice.
+//! skipped nor run twice. For the same reason a Job gets its `ttlSecondsAfterFinished` only once its result is stored.
 
 use std::time::Duration;
 
 use hrr_objects::health::{self, Health};
+use hrr_objects::ownership;
 use hrr_release::{DeletePolicy, Event, Hook, LastRun, Phase, Record};
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::pacing;
 use super::worker::Worker;
-use crate::cluster::{Mode, Notice, Propagation, Target, View, deleted_at, meta};
+use crate::cluster::{Mode, Propagation, Target, View, deleted_at, meta};
 use crate::error::{Doing, Error, Result};
 use crate::plan::{Manifest, Object, Stage, Stored, expires};
 
 /// A Job does not change when its pod cannot start.
 const POD_POLL: Duration = Duration::from_secs(3);
+const TTL: &str = "ttlSecondsAfterFinished";
 
 /// Makes an event's hooks run again from the first, unless all of them succeeded.
 pub fn reset_unless_done(record: &mut Record, event: Event) {
@@ -86,7 +88,15 @@ impl Worker {
 
     async fn run_hook(&mut self, stored: &mut Stored, index: usize, event: Event) -> Result<()> {
         let manifest = self.hook_objects(&stored.record.hooks[index])?;
-        manifest.check_served(&self.release.catalog)?;
+        match manifest.check_served(&self.release.catalog) {
+            // No other chart can be chosen any more, and the API will not come back.
+            Err(error @ Error::UnknownKind(_))
+                if matches!(event, Event::PreDelete | Event::PostDelete) =>
+            {
+                self.warn("HookSkipped", &error.to_string())
+            }
+            served => served?,
+        }
         if stored.record.hooks[index].last_run.phase == Phase::None {
             let replaces = stored.record.hooks[index].deletes_on(DeletePolicy::BeforeCreation);
             // A Job or Pod that is left from an earlier run would not run again.
@@ -156,17 +166,17 @@ impl Worker {
             live = self.release.read(target).await?;
         }
         if live.is_none() && phase == Phase::Unknown {
-            let applied = self.release.apply(object, object.body.clone(), None, Mode::Real).await?;
+            let mut body = object.body.clone();
+            if expires(&body) {
+                body["spec"].as_object_mut().map(|spec| spec.remove(TTL));
+            }
+            let applied = self.release.apply(object, body, None, Mode::Real).await?;
             self.note_mended(&applied.warnings);
             live = Some(applied.live);
         }
-        let last_seen = self.mailbox.open().hooks.remove(&target.id);
-        let health = match (&live, last_seen) {
-            (Some(live), _) => health::hook(live),
-            (None, Some(ended @ (Health::Healthy | Health::Failed(_)))) => ended,
-            // A TTL removes only a Job that has finished. If that was while nobody looked, how it ended is lost.
-            (None, None) if expires(&object.body) => Health::Healthy,
-            (None, _) => Health::Failed("it was deleted before it finished".into()),
+        let health = match &live {
+            Some(live) => health::hook(live),
+            None => Health::Failed("it was deleted before it was seen to finish".into()),
         };
         Ok((health, live))
     }
@@ -174,9 +184,7 @@ impl Worker {
     /// Deletes what an earlier run left, and waits until it is gone.
     async fn clear_way(&mut self, target: &Target) -> Result<()> {
         let Some(live) = self.release.read(target).await? else { return Ok(()) };
-        if let Some(owner) =
-            hrr_objects::ownership::owner_of(&live).filter(|_| !self.release.owns(&live))
-        {
+        if let Some(owner) = ownership::owner_of(&live).filter(|_| !self.release.owns(&live)) {
             return Err(Error::Conflict(format!(
                 "a hook would replace {target}, which belongs to release {owner}"
             )));
@@ -208,22 +216,32 @@ impl Worker {
                 Phase::Failed => on_failure,
                 Phase::Unknown | Phase::Running => on_success || on_failure,
             };
-            if !deletes {
+            let may_expire = hook.last_run.phase != Phase::None && hook.manifest.contains(TTL);
+            if !deletes && !may_expire {
                 continue;
             }
-            for Object { target, .. } in self.hook_objects(hook)?.objects {
+            for Object { target, body, .. } in self.hook_objects(hook)?.objects {
                 // A chart may have an ordinary object of the same name, which has been applied since.
-                if let Some(live) = self
-                    .release
-                    .read(&target)
-                    .await?
-                    .filter(|live| hrr_objects::ownership::owner_of(live).is_none())
-                {
-                    self.delete_hook_object(&target, &live).await?;
+                let live = self.release.read(&target).await?;
+                match live.filter(|live| ownership::owner_of(live).is_none()) {
+                    Some(live) if deletes => self.delete_hook_object(&target, &live).await?,
+                    Some(live) if expires(&body) && !expires(&live) => {
+                        self.start_ttl(&target, &body).await?
+                    }
+                    _ => {}
                 }
             }
         }
         Ok(())
+    }
+
+    async fn start_ttl(&self, job: &Target, body: &Value) -> Result<()> {
+        let patch =
+            json!([{"op": "add", "path": format!("/spec/{TTL}"), "value": body["spec"][TTL]}]);
+        match self.release.client.patch::<Value>(job, "", &patch).await {
+            Err(gone) if gone.code == 404 => Ok(()),
+            patched => patched.map(drop).doing("update", job),
+        }
     }
 
     async fn delete_hook_object(&self, target: &Target, live: &Value) -> Result<()> {
@@ -253,12 +271,7 @@ impl Worker {
         if self.awaited.contains_key(&target.id) {
             return;
         }
-        let id = target.id.clone();
-        let sink = self.mailbox.sink(move |mail, notice| {
-            if let Notice::Changed(live) | Notice::Deleted(live) = notice {
-                mail.hooks.insert(id.clone(), health::hook(live));
-            }
-        });
+        let sink = self.mailbox.sink(|_, _| {});
         let view = View::Namespace(target.id.namespace.clone());
         let subscription = self
             .cx

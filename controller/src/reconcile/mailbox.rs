@@ -29,16 +29,23 @@ pub struct Mail {
     pub records: BTreeMap<String, (Entry, bool)>,
     /// Whether news of records was lost.
     pub records_gap: bool,
-    /// The release's objects that changed. `None` means that one is gone, or that news of it was lost.
-    pub objects: HashMap<ObjectId, Option<Sighting>>,
-    /// How the awaited hooks' objects last did.
-    pub hooks: HashMap<ObjectId, Health>,
+    /// The release's objects that changed.
+    pub objects: HashMap<ObjectId, News>,
     /// Changes of referenced or looked-up objects that have yet to be acted on.
     pub burst: Option<Burst>,
     /// The lookups among them.
     pub lookups: BTreeSet<String>,
     /// Whether one of the chart's CRDs changed.
     pub crds: bool,
+}
+
+/// What became of an object.
+pub enum News {
+    Changed(Sighting),
+    /// It is gone, and was last doing like this.
+    Deleted(Health),
+    /// The watch has a gap.
+    Lost,
 }
 
 /// A live object, as far as it matters between passes.

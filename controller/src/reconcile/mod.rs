@@ -10,6 +10,7 @@
 mod approval;
 mod attempt;
 mod claimant;
+mod crds;
 pub mod custody;
 mod decide;
 mod dependencies;
@@ -17,6 +18,7 @@ mod deploy;
 mod drift;
 mod external;
 mod fetch;
+mod health;
 mod hooks;
 mod identity;
 mod inventory;

@@ -72,6 +72,7 @@ impl Worker {
         if is_idle
             && obstacle.is_some_and(|obstacle| obstacle.reason == "Retrying")
             && self.status.is(READY)
+            && report::culprit(&self.status.objects).is_none()
         {
             return Ok(());
         }

@@ -165,10 +165,15 @@ pub fn culprit(objects: &[Object]) -> Option<(Health, String)> {
     Some((health(worst), one_of(worst, &worst.message, unwell.len() - 1)))
 }
 
-fn one_of(object: &Object, message: &str, others: usize) -> String {
+/// An object as messages name it.
+pub fn name(object: &Object) -> String {
     let slash = if object.namespace.is_empty() { "" } else { "/" };
+    format!("{} {}{slash}{}", object.kind, object.namespace, object.name)
+}
+
+fn one_of(object: &Object, message: &str, others: usize) -> String {
     let more = if others == 0 { String::new() } else { format!(" (and {others} more)") };
-    format!("{} {}{slash}{}: {message}{more}", object.kind, object.namespace, object.name)
+    format!("{}: {message}{more}", name(object))
 }
 
 #[cfg(test)]

@@ -1,21 +1,28 @@
 //! Makes the cluster's objects those of a manifest: a dry run, the applies in Helm's order, and the prune.
 
+use std::collections::HashMap;
+
 use hrr_crd::status::Action;
-use hrr_objects::teardown;
+use hrr_objects::{ObjectId, teardown};
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::worker::Worker;
 use crate::cluster::{ApiError, Mode, Propagation, deleted_at, meta};
 use crate::error::{Doing, Error, Result};
-use crate::plan::{Effect, Existing, Object, Purpose, Release, expires, in_parallel};
+use crate::plan::{Applied, Effect, Existing, Object, Purpose, Release, expires, in_parallel};
 
 /// An object to apply.
 struct Change<'a> {
     object: &'a Object,
+    /// Its body in the deployed revision.
+    before: Option<&'a Value>,
     body: Value,
     live: Option<Value>,
 }
+
+/// How often an object that keeps changing is read again, before it is applied regardless.
+const MAX_REREADS: usize = 4;
 
 impl Worker {
     /// May end in a wait for an object that is being recreated. `live` saves reading the objects again.
@@ -26,16 +33,15 @@ impl Worker {
         live: Option<Vec<Option<Value>>>,
     ) -> Result<()> {
         let release = &self.release.clone();
-        let changes = self.changes(objects, action, live).await?;
+        let deployed = self.deployed_bodies().await?;
+        let changes = self.changes(objects, &deployed, action, live).await?;
         // One apply is refused whole or not at all, and an install has nothing to break.
         if changes.len() > 1 && action != Action::Install {
             in_parallel(changes.iter().map(|change| rehearse(release, change)).collect()).await?;
         }
         for batch in changes.chunk_by(|a, b| a.object.target.kind == b.object.target.kind) {
             self.check_records()?;
-            let applies = batch.iter().map(|Change { object, body, live }| async move {
-                Ok(release.apply(object, body.clone(), live.as_ref(), Mode::Real).await)
-            });
+            let applies = batch.iter().map(|change| async { Ok(apply(release, change).await) });
             let results = in_parallel(applies.collect()).await?;
             self.untouched &= results
                 .iter()
@@ -64,6 +70,7 @@ impl Worker {
     async fn changes<'a>(
         &mut self,
         objects: &'a [Object],
+        deployed: &'a HashMap<ObjectId, Value>,
         action: Action,
         live: Option<Vec<Option<Value>>>,
     ) -> Result<Vec<Change<'a>>> {
@@ -76,7 +83,6 @@ impl Worker {
             Some(live) => live,
             None => release.read_claimable(objects, &self.status.objects).await?,
         };
-        let deployed = self.deployed_bodies().await?;
         let mut changes = Vec::new();
         for ((object, mut live), was_tracked) in objects.iter().zip(live).zip(was_tracked) {
             let before = deployed.get(&object.target.id);
@@ -96,21 +102,18 @@ impl Worker {
                 Some(live) => release.take_over(&object.target, live).await?,
             }
             let body = release.adapt(object, live.as_ref(), Purpose::Deploy(before)).await?;
-            changes.push(Change { object, body, live });
+            changes.push(Change { object, before, body, live });
         }
         Ok(changes)
     }
 
     /// Deletes an object whose immutable fields change, and creates it again once it is gone.
-    async fn recreate(
-        &mut self,
-        change: &Change<'_>,
-        refusal: &Error,
-    ) -> Result<Option<crate::plan::Applied>> {
+    async fn recreate(&mut self, change: &Change<'_>, refusal: &Error) -> Result<Option<Applied>> {
         let (release, target) = (self.release.clone(), &change.object.target);
         let live = change.live.as_ref().ok_or(Error::Outdated)?;
-        self.untouched = false;
         if deleted_at(live).is_none() {
+            release.rehearse_creation(change.object).await?;
+            self.untouched = false;
             // The new StatefulSet adopts the old one's pods, unless it selects others.
             let keeps_pods = target.id.kind == "StatefulSet"
                 && live["spec"]["selector"] == change.body["spec"]["selector"];
@@ -140,15 +143,30 @@ impl Worker {
     }
 }
 
-/// Fails if the server would refuse the change for a reason that the rest of the upgrade cannot remove.
-async fn rehearse(release: &Release, Change { object, body, live }: &Change<'_>) -> Result<()> {
-    match release.apply(object, body.clone(), live.as_ref(), Mode::DryRun).await {
-        Err(error)
-            if release.may_recreate(&error)
-                || error.api().is_some_and(ApiError::may_be_premature) =>
-        {
-            Ok(())
+/// Applies a change to the object as it was read. What to leave to others is decided anew if one of them, such as an
+/// autoscaler, has written since.
+async fn apply(release: &Release, change: &Change<'_>) -> Result<Applied> {
+    let (object, mut body, mut live) = (change.object, change.body.clone(), change.live.clone());
+    for _ in 0..MAX_REREADS {
+        let Some(read) = &live else { break };
+        body["metadata"]["resourceVersion"] = read["metadata"]["resourceVersion"].clone();
+        match release.apply(object, body, Some(read), Mode::Real).await {
+            Err(error) if error.is_race() => {}
+            result => return result,
         }
+        let again = release.read(&object.target).await?;
+        let again = again.filter(|again| meta(again, "uid") == meta(read, "uid"));
+        live = Some(again.ok_or(Error::Outdated)?);
+        body = release.adapt(object, live.as_ref(), Purpose::Deploy(change.before)).await?;
+    }
+    release.apply(object, body, live.as_ref(), Mode::Real).await
+}
+
+/// Fails if the server would refuse the change for a reason that the rest of the upgrade cannot remove.
+async fn rehearse(release: &Release, Change { object, body, live, .. }: &Change<'_>) -> Result<()> {
+    match release.apply(object, body.clone(), live.as_ref(), Mode::DryRun).await {
+        Err(error) if release.may_recreate(&error) => release.rehearse_creation(object).await,
+        Err(error) if error.api().is_some_and(ApiError::may_be_premature) => Ok(()),
         result => result.map(drop),
     }
 }

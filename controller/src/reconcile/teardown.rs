@@ -8,11 +8,11 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::custody::{Custody, remembers};
-use super::hooks;
-use super::report::Obstacle;
+use super::report::{self, Obstacle};
 use super::rollout::delete_all;
 use super::worker::Worker;
-use crate::cluster::{Target, deleted_at};
+use super::{hooks, pacing};
+use crate::cluster::{ApiError, Target, deleted_at};
 use crate::error::{Error, Result};
 use crate::operator::CrdState;
 use crate::plan::{Existing, Memo, Stage, Stored, hook_events};
@@ -31,7 +31,11 @@ impl Worker {
             && self.cx.own_crd.state() != CrdState::Deleting
             && (remembers(ledger) || ledger.intent.is_some());
         if uninstalls {
-            if self.setback.as_ref().is_some_and(|setback| setback.retry_at > Instant::now()) {
+            // Helm's CLI may have been used to get past the failure.
+            self.read_record_mail();
+            if !self.records.uninstall_seen
+                && self.setback.as_ref().is_some_and(|setback| setback.retry_at > Instant::now())
+            {
                 return Ok(());
             }
             match self.uninstall().await {
@@ -44,7 +48,7 @@ impl Worker {
                 }
                 Err(error) => {
                     self.set_back(&error);
-                    if let Some(Obstacle { message, stalled: true, .. }) =
+                    if let Some(Obstacle { message, .. }) =
                         self.setback.as_mut().map(|setback| &mut setback.obstacle)
                     {
                         message.push_str(&format!("; {WAY_OUT}"));
@@ -53,33 +57,31 @@ impl Worker {
                 }
             }
         }
+        // The task ends as soon as the resource is gone.
+        self.post_events().await;
         self.set_finalizer(false).await?;
         self.pass.let_go = true;
         Ok(())
     }
 
+    /// Says what the namespace's deletion will not take with it.
     fn report_leftovers(&mut self, error: &Error) {
+        let (home, owner) = (self.release.home(), self.release.owner());
         let objects = self.status.objects.iter().chain(&self.status.ledger.strays);
-        let outside =
-            objects.filter(|object| object.namespace != self.release.home() && !object.keep);
-        let names: Vec<_> = outside
-            .map(|object| {
-                format!(
-                    "{} {}",
-                    object.kind,
-                    [&*object.namespace, &object.name].join("/").trim_start_matches('/')
-                )
-            })
-            .collect();
-        if !names.is_empty() {
-            self.warn(
-                "UninstallIncomplete",
-                &format!(
-                    "These may be left, as the namespace went first: {}; {error}",
-                    names.join(", ")
-                ),
-            );
+        let outside = objects.filter(|object| object.namespace != home && !object.keep);
+        let mut left: Vec<_> = outside.map(report::name).collect();
+        if owner.namespace != home {
+            left.insert(0, format!("the records of Helm release {owner}"));
         }
+        let what = match left.len() {
+            0 => "nothing is left outside it".into(),
+            count => format!("{count} may be left: {}", left.join(", ")),
+        };
+        let key = self.key();
+        self.warn(
+            "UninstallIncomplete",
+            &format!("The permissions of {key} went with its namespace; {what}; {error}"),
+        );
     }
 
     async fn uninstall(&mut self) -> Result<()> {
@@ -225,7 +227,10 @@ impl Worker {
         for target in &targets {
             self.await_object(target).await;
         }
-        delete_all(&self.release, doomed).await?;
+        if let Err(error) = delete_all(&self.release, doomed).await {
+            self.remove_dead_webhooks(&error, others).await?;
+            return Err(error);
+        }
         for Existing { target, live } in self.read_doomed(targets).await? {
             let finalizers = live["metadata"]["finalizers"].to_string().replace('"', "");
             let what = format!("{target} to go, which has the finalizers {finalizers}");
@@ -239,6 +244,19 @@ impl Worker {
             }
         }
         delete_all(&self.release, self.read_doomed(others).await?).await
+    }
+
+    /// A webhook of the release's own that has not answered for `timeout` would block the uninstall for ever.
+    async fn remove_dead_webhooks(&self, error: &Error, mut objects: Vec<Target>) -> Result<()> {
+        let deleted = self.latest.metadata.deletion_timestamp.as_ref();
+        let is_overdue = deleted.is_some_and(|deleted| {
+            pacing::deadline(deleted.0, self.release.resource.timeout()) <= Instant::now()
+        });
+        if !is_overdue || !error.api().is_some_and(ApiError::is_webhook_outage) {
+            return Ok(());
+        }
+        objects.retain(|target| target.id.kind.ends_with("WebhookConfiguration"));
+        delete_all(&self.release, self.read_doomed(objects).await?).await
     }
 
     async fn read_doomed(&self, targets: Vec<Target>) -> Result<Vec<Existing>> {

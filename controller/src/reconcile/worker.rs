@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use hrr_crd::status::Status;
+use hrr_crd::status::{Health, Status};
 use hrr_crd::{HelmRenderedRelease, OnExternalChange, annotations};
 use hrr_objects::ObjectId;
 use hrr_objects::redact::Redactor;
@@ -139,6 +139,10 @@ impl Worker {
                     // A render may have failed for want of an API.
                     if changed && self.release.resource.follow_cluster() || self.inputs.failed {
                         self.mailbox.post(|mail| mail.stir());
+                    }
+                    // An object may be missing because its kind was.
+                    if self.status.objects.iter().any(|object| object.health == Some(Health::Missing)) {
+                        self.mailbox.wake();
                     }
                     continue;
                 }

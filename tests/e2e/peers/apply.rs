@@ -213,6 +213,7 @@ fn a_crd_settles_though_the_server_rewrites_it_and_a_bundle_is_injected() {
         may_upgrade: true,
         take_ownership: false,
         inherited: false,
+        recognised: false,
     };
     let decide =
         |desired: &Value, live: Option<&Value>| crd::decide(desired, live, &claim, |a, b| a < b);

@@ -27,6 +27,7 @@ fn use_every_rule(odd: &Value, sound: &Value, pointer: &str) {
         may_upgrade: true,
         take_ownership: false,
         inherited: true,
+        recognised: false,
     };
     ObjectId::of(odd);
     flatten(odd.clone());

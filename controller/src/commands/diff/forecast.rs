@@ -68,7 +68,7 @@ pub async fn forecast(
             if basis == Basis::Attempt {
                 sheet.report.note("These are the inputs of a revision that has not succeeded, and that the operator goes on trying");
             }
-            let crds = release.survey_crds(&draft.manifest.crds, &sheet.report.chart, false).await?;
+            let crds = release.survey_crds(&draft.manifest.crds, &sheet.report.chart, &status.crds, false).await?;
             sheet.enter(crd_steps(&crds).collect(), &crds).await?;
         }
         Proposal::Plan(plan) => {

@@ -40,6 +40,8 @@ pub struct Claim {
     pub take_ownership: bool,
     /// Whether the CRD came with a Helm release that was adopted. Helm leaves no mark on those from `crds/`.
     pub inherited: bool,
+    /// Whether this very CRD was the release's when last seen. Whoever replaces a CRD erases its marks.
+    pub recognised: bool,
 }
 
 /// What to do about one CRD.
@@ -148,6 +150,7 @@ fn check_owner(live: &Value, claim: &Claim) -> Result<Vec<String>, String> {
         }
         Some(owner) if claim.take_ownership => former.push(owner),
         Some(owner) => return Err(format!("it belongs to release {owner}")),
+        None if claim.recognised => {}
         None => {
             // Helm skips a CRD that exists, so a chart's CRD is inherited only if Helm is among its writers.
             let writers = Owners::of(live);
@@ -165,11 +168,9 @@ fn check_owner(live: &Value, claim: &Claim) -> Result<Vec<String>, String> {
 
 /// What would be lost by applying `desired`.
 fn loss(desired: &Value, live: &Value, claim: &Claim) -> Option<String> {
-    let version = |name: &Value| {
-        items(&desired["spec"]["versions"]).iter().find(|version| version["name"] == *name)
-    };
-    if let Some(stored) =
-        items(&live["status"]["storedVersions"]).iter().find(|name| version(name).is_none())
+    if let Some(stored) = items(&live["status"]["storedVersions"])
+        .iter()
+        .find(|name| version(desired, name).is_none())
     {
         return Some(format!(
             "objects may be stored as {}, a version that the chart's CRD lacks",
@@ -184,13 +185,32 @@ fn loss(desired: &Value, live: &Value, claim: &Claim) -> Option<String> {
     }
     // Helm never upgrades `crds/`, so people do it by hand, and nothing records from which chart. Only the content can
     // show that such a CRD is ahead of ours.
-    let by_hand = annotation(live, OWNER).is_none()
-        && Owners::of(live).fields(&["spec", "versions"]).include_other();
+    let is_marked = annotation(live, OWNER).is_some();
+    let by_hand = Owners::of(live).fields(&["spec", "versions"]).include_other()
+        || claim.recognised && !is_marked;
     if !by_hand || claim.take_ownership {
         return None;
     }
-    let lost = items(&live["spec"]["versions"]).iter().find_map(|present| {
-        let path = match version(&present["name"]) {
+    let lost = lost_part(desired, live)?;
+    // Over our own CRD, one that lacks something of ours is an older one, whatever else it has.
+    if (is_marked || claim.recognised) && lost_part(live, desired).is_some() {
+        return None;
+    }
+    let writer = fields::rival(live, &["/spec/versions".into()])
+        .map_or("someone else".into(), |manager| format!("the field manager {manager}"));
+    Some(format!(
+        "{writer} gave it {lost}, which the chart's CRD lacks; set `takeOwnership` to replace it"
+    ))
+}
+
+fn version<'a>(crd: &'a Value, name: &Value) -> Option<&'a Value> {
+    items(&crd["spec"]["versions"]).iter().find(|version| version["name"] == *name)
+}
+
+/// A version or field that the CRD `before` has and `after` lacks.
+fn lost_part(after: &Value, before: &Value) -> Option<String> {
+    items(&before["spec"]["versions"]).iter().find_map(|present| {
+        let path = match version(after, &present["name"]) {
             Some(wanted) => lost_field(
                 &wanted["schema"]["openAPIV3Schema"],
                 &present["schema"]["openAPIV3Schema"],
@@ -198,10 +218,7 @@ fn loss(desired: &Value, live: &Value, claim: &Claim) -> Option<String> {
             None => String::new(),
         };
         Some(format!("{}{path}", text(&present["name"])))
-    })?;
-    Some(format!(
-        "someone else gave it {lost}, which the chart's CRD lacks; set `takeOwnership` to replace it"
-    ))
+    })
 }
 
 /// A field that the `live` schema has and the `desired` one lacks.

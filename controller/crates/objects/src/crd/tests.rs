@@ -17,6 +17,7 @@ fn claim(release: &str, version: &str) -> Claim {
         may_upgrade: true,
         take_ownership: false,
         inherited: false,
+        recognised: false,
     }
 }
 
@@ -86,13 +87,20 @@ fn a_stored_version_is_never_dropped() {
 }
 
 #[test]
-fn another_writers_change_is_undone() {
-    let desired = crd("v1", &["a"]);
-    let live = applied(&desired, &Value::Null, &claim("web", "1"));
-    for fields in [&[][..], &["a", "b"]] {
-        let mut changed = live.clone();
-        changed["spec"] = crd("v1", fields)["spec"].take();
-        applied(&desired, &written_by("kubectl", changed), &claim("web", "1"));
+fn another_writers_change_is_undone_unless_it_only_adds() {
+    let (desired, ours) = (crd("v1", &["a"]), Claim { recognised: true, ..claim("web", "1") });
+    let live = applied(&desired, &Value::Null, &ours);
+    for keeps_marks in [true, false] {
+        let changed = |fields| {
+            let mut changed = crd("v1", fields);
+            if keeps_marks {
+                changed["metadata"] = live["metadata"].clone();
+            }
+            written_by("kubectl", changed)
+        };
+        applied(&desired, &changed(&[]), &ours);
+        applied(&desired, &changed(&["b"]), &ours);
+        assert_left(&desired, &changed(&["a", "b"]), &ours, "kubectl gave it v1.b");
     }
 }
 

@@ -144,12 +144,13 @@ pub fn may_be_autoscaled(desired: &Value, live: &Value) -> bool {
     }
 }
 
-/// Whether a HorizontalPodAutoscaler, or anything else with a `scaleTargetRef`, scales this object.
+/// Whether a HorizontalPodAutoscaler, or anything else with a `scaleTargetRef`, scales this object. KEDA's leaves out
+/// the kind for a Deployment.
 pub fn is_scale_target(hpa: &Value, id: &ObjectId) -> bool {
     let target = &hpa["spec"]["scaleTargetRef"];
     let (group, kind) = group_kind(target);
     text(&hpa["metadata"]["namespace"]) == id.namespace
         && text(&target["name"]) == id.name
-        && kind == id.kind
+        && (kind == id.kind || kind.is_empty() && id.kind == "Deployment")
         && (group == id.group || text(&target["apiVersion"]).is_empty())
 }

@@ -30,7 +30,10 @@ use Health::{Failed, Healthy, Progressing};
 
 /// The health of a live object of any kind.
 pub fn of(object: &Value) -> Health {
-    if is_terminating(object) {
+    // A Job's TTL deletes it in the foreground, which changes nothing about how it ended.
+    let has_ended =
+        group_kind(object) == ("batch", "Job") && !matches!(workloads::job(object), Progressing(_));
+    if is_terminating(object) && !has_ended {
         return Progressing("being deleted".into());
     }
     if is_stale(&object["status"], object) {

@@ -1,0 +1,121 @@
+//! A release's life: hooks, failures, order, health, drift, CRDs and teardown.
+
+mod crds;
+mod deploying;
+mod drift;
+mod failures;
+mod health;
+mod hooks;
+mod teardown;
+
+use crate::support::*;
+
+const CLAIM: &str = "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata:\n  name: data
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}\n";
+
+fn parse(manifest: &str) -> Value {
+    serde_saphyr::from_str(manifest).unwrap()
+}
+
+/// A manifest with this merged in. The result is JSON, so it takes no more [`annotated`].
+fn with(manifest: &str, patch: Value) -> String {
+    let mut object = parse(manifest);
+    json_patch::merge(&mut object, &patch);
+    object.to_string()
+}
+
+fn hook(manifest: &str, events: &str) -> String {
+    annotated(manifest, &[("helm.sh/hook", events)])
+}
+
+/// A Pod that runs once, labelled `pod=NAME`. It is quicker than a Job.
+fn pod(name: &str, image: &str) -> String {
+    format!(
+        "apiVersion: v1\nkind: Pod\nmetadata:\n  name: {name}\n  labels: {{pod: {name}}}
+spec: {{restartPolicy: Never, containers: [{{name: main, image: {image}}}]}}\n"
+    )
+}
+
+/// A Job that is removed as soon as it has finished.
+fn fleeting(job: &str) -> String {
+    with(job, json!({"spec": {"ttlSecondsAfterFinished": 0}}))
+}
+
+fn uid(t: &Test, kind: &str, name: &str) -> Value {
+    t.get(kind, name)["metadata"]["uid"].take()
+}
+
+/// The value of a [`config_map`].
+fn value(t: &Test, name: &str) -> Value {
+    t.get("ConfigMap", name)["data"]["value"].take()
+}
+
+/// The operator's successful writes to these resources, in order, as `patch web`.
+fn written(t: &Test, resources: &[&str]) -> Vec<String> {
+    let writes = t.writes().into_iter();
+    writes
+        .filter(|call| resources.contains(&call.resource.as_str()) && call.status < 300)
+        .map(|call| format!("{} {}", call.verb, call.name))
+        .collect()
+}
+
+/// How often the operator has created an object.
+fn creations(t: &Test, resource: &str, name: &str) -> usize {
+    let writes = t.writes().into_iter();
+    writes
+        .filter(|call| call.resource == resource && call.name == name && call.status == 201)
+        .count()
+}
+
+fn only_this_namespace(t: &Test) -> Value {
+    json!({"matchLabels": {"kubernetes.io/metadata.name": t.ns}})
+}
+
+/// A webhook for this rule in the test's namespace. Its Service does not exist, so every call fails.
+fn dead_webhook(t: &Test, rule: Value) -> Value {
+    json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": t.ns},
+        "webhooks": [{
+            "name": "check.example.com",
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "clientConfig": {"service": {"namespace": t.ns, "name": "absent"}, "caBundle": "Cg=="},
+            "namespaceSelector": only_this_namespace(t),
+            "rules": [rule],
+        }],
+    })
+}
+
+fn rule(group: &str, resource: &str, operations: &[&str]) -> Value {
+    json!({"apiGroups": [group], "apiVersions": ["*"], "resources": [resource], "operations": operations})
+}
+
+/// Waits until the server refuses to create this object, in these words.
+fn wait_refused(t: &Test, manifest: &str, words: &str) {
+    let object = parse(manifest);
+    let path = t.api().collection(object["kind"].as_str().unwrap(), &t.ns).must();
+    eventually(|| {
+        let answer = t.api().post(&format!("{path}?dryRun=All"), &object)?.body.to_string();
+        ensure!(answer.contains(words), "not refused: {answer}");
+        Ok(())
+    });
+}
+
+/// Makes every write of a ConfigMap fail, until the webhook named after the namespace is deleted.
+fn start_outage(t: &Test) {
+    t.apply(dead_webhook(t, rule("", "configmaps", &["CREATE", "UPDATE"])));
+    wait_refused(t, &config_map("probe", ""), "failed calling webhook");
+}
+
+/// Waits until `Ready` is false and its message holds all of these, and returns the reason.
+#[track_caller]
+fn wait_unready(release: &Release<'_>, parts: &[&str]) -> Value {
+    let resource = release.wait(|resource| {
+        let ready = condition(resource, "Ready");
+        let message = ready["message"].as_str().unwrap_or_default();
+        ready["status"] == "False" && parts.iter().all(|part| message.contains(part))
+    });
+    condition(&resource, "Ready")["reason"].clone()
+}
