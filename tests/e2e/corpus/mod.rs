@@ -53,7 +53,8 @@ mod optin {
 
 /// With the one namespace that some of the charts take for granted.
 fn start_cluster() -> Test {
-    let t = Test::private();
+    // An unoptimised build on a busy machine can outlast the default.
+    let t = Test::private_with(Setup { operator_args: &["--render-time=60s"], ..Setup::default() });
     t.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "istio-system"}}));
     t
 }
@@ -92,7 +93,10 @@ fn try_chart(t: &Test, name: &str) -> Result<usize, String> {
     let mut differences = theirs.differences(&ours);
     if !differences.is_empty() {
         let render = || t.helm(&format!("template {RELEASE} {file} --kube-version 1.34.3")).ok();
-        let random = snapshot::unstable_places(&render(), &render());
+        let first = render();
+        // Templates read the clock in whole seconds.
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        let random = snapshot::unstable_places(&first, &render());
         differences.retain(|difference| !difference.is_explained_by(&random));
     }
     assert!(differences.is_empty(), "{:#?}", &differences[..differences.len().min(10)]);

@@ -89,8 +89,12 @@ impl Snapshot {
         let stays =
             |live: &Value| ObjectId::of(live).is_crd() || ownership::kept_on_uninstall(live);
         let doomed = self.live.iter().filter(|(_, live)| !stays(live));
+        // The controller that fills an aggregated role may create it again, unmarked, just after its deletion.
         let is_left = |at: &&str| {
-            read(t, at).is_some_and(|live| live["metadata"]["deletionTimestamp"].is_null())
+            read(t, at).is_some_and(|live| {
+                ownership::owner_of(&live).is_some()
+                    && live["metadata"]["deletionTimestamp"].is_null()
+            })
         };
         doomed.map(|(at, _)| at.as_str()).filter(is_left).collect()
     }
