@@ -98,6 +98,29 @@ fn flags_select_and_describe_as_in_helm() -> Result<()> {
 }
 
 #[test]
+fn flags_may_stand_anywhere() -> Result<()> {
+    let flags = ["-f list.yaml", "--set -a=1", "-n team", "--include-crds", "--no-hooks=true"];
+    let lines = flags.map(|flag| {
+        ["% r ./chart", "r % ./chart", "r ./chart %", "% ./chart", "./chart %"]
+            .map(|line| line.replace('%', flag))
+    });
+    let lines: Vec<_> = lines.iter().flatten().map(String::as_str).collect();
+    assert_all(&lines, Agreement::SameBytes)
+}
+
+#[test]
+fn switches_take_the_booleans_of_go() -> Result<()> {
+    let lines = [
+        "r ./chart --include-crds=true --skip-tests=1 --is-upgrade=T --no-hooks=False",
+        "r ./chart --include-crds=false --skip-tests=0 --is-upgrade=F --no-hooks=TRUE",
+        "r ./chart --include-crds --include-crds=f --is-upgrade=FALSE --is-upgrade --skip-tests=t",
+        "r ./chart --set port=http --skip-schema-validation=True",
+        "--include-crds false ./chart",
+    ];
+    assert_all(&lines, Agreement::SameBytes)
+}
+
+#[test]
 fn values_are_set_as_in_helm() -> Result<()> {
     let lines = [
         r"r ./chart --set a=1,b=-2,c=007,d=0,e=1.5,f=TRUE,g=null,h=,i=+3,j=99999999999999999999,k=a=b,l=",
@@ -108,6 +131,9 @@ fn values_are_set_as_in_helm() -> Result<()> {
         r#"r ./chart --set b=1 --set-json a={"x":[1,2.5,"é"]}␣,b=2,c=,d[1]=null --set-json {"a":{"y":1e6}}"#,
         "r ./chart -f windows.yaml,comments.yaml --values blank.yaml",
         "r ./chart -f several.yaml -f anchors.yaml",
+        "r ./chart --set -a=1 --set-string --b=2 --set-json -c=3 --set-file -d=list.yaml -a -x/v1",
+        r"r ./chart --set-literal a={1,b=\2}\ --set a=1 --set-literal b\.c,d=null --set-literal=",
+        "r ./chart --set-literal a[1].b= --set-literal -c=1,d=2",
     ];
     assert_all(&lines, Agreement::SameBytes)
 }
@@ -119,6 +145,12 @@ fn what_helm_refuses_ends_with_status_one() -> Result<()> {
         "r ./absent",
         "r ./list.yaml",
         "r ./chart --no-such-flag",
+        "--include-crds",
+        "r ./chart extra",
+        "r ./chart --include-crds=yes",
+        "r ./chart --include-crds true",
+        "r ./chart --set port=http --skip-schema-validation=false",
+        "r ./chart --set-literal a",
         "r ./chart --kube-version 1",
         "r ./chart --no-hooks -s templates/hooks/test.yaml",
         "r ./chart -f absent.yaml",

@@ -4,23 +4,26 @@ mod folder;
 mod listing;
 
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{fs, mem, thread};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
+use clap::{Arg, ArgAction};
 use hrr_render::{
     Budget, Capabilities, Chart, Host, KubeVersion, MAX_CHART_BYTES, Request, Values,
 };
 
 /// The arguments of `hrr template`.
 #[derive(clap::Args)]
-#[command(allow_missing_positional = true, args_override_self = true)]
+#[command(args_override_self = true, mut_args = as_in_helm)]
+#[command(override_usage = "hrr template [OPTIONS] [NAME] <CHART>")]
 pub struct Args {
-    /// The release's name
-    #[arg(default_value = "release-name")]
-    name: String,
+    /// The release's name [default: release-name]
+    #[arg(value_name = "NAME")]
+    first: Option<String>,
     /// A chart's folder or .tgz archive
-    chart: PathBuf,
+    #[arg(value_name = "CHART")]
+    second: Option<String>,
     /// The release's namespace
     #[arg(short, long, env = "HELM_NAMESPACE", default_value = "default")]
     namespace: String,
@@ -39,6 +42,9 @@ pub struct Args {
     /// Set values to the contents of files
     #[arg(long, value_name = "KEY=FILE")]
     set_file: Vec<String>,
+    /// Set one value to a string, taken exactly as it is
+    #[arg(long, value_name = "KEY=TEXT")]
+    set_literal: Vec<String>,
     /// The Kubernetes version that templates see [default: 1.36.0]
     #[arg(long, value_name = "VERSION")]
     kube_version: Option<String>,
@@ -55,6 +61,31 @@ pub struct Args {
     selection: listing::Selection,
 }
 
+/// In Helm, a switch may be given `=true` or `=false`, and any other flag takes the next word, whatever it starts with.
+fn as_in_helm(arg: Arg) -> Arg {
+    match arg.get_action() {
+        ArgAction::SetTrue => arg
+            .action(ArgAction::Set)
+            .value_name("BOOL")
+            .value_parser(go_bool)
+            .num_args(0..=1)
+            .require_equals(true)
+            .default_missing_value("true")
+            .default_value("false")
+            .hide_default_value(true),
+        _ if arg.is_positional() => arg,
+        _ => arg.allow_hyphen_values(true),
+    }
+}
+
+fn go_bool(text: &str) -> anyhow::Result<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
+        _ => bail!("expected true or false"),
+    }
+}
+
 /// Renders the chart and prints it.
 pub fn run(args: &Args) -> anyhow::Result<()> {
     thread::scope(|scope| {
@@ -69,6 +100,11 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 }
 
 fn render(args: &Args) -> anyhow::Result<()> {
+    let (name, path) = match (args.first.as_deref(), args.second.as_deref()) {
+        (Some(name), Some(path)) => (name, path),
+        (Some(path), None) => ("release-name", path),
+        (None, _) => bail!("name a chart's folder or archive, as in `hrr template web ./chart`"),
+    };
     let kube_version = match args.kube_version.as_deref() {
         None | Some("") => KubeVersion::default(),
         Some(text) => KubeVersion::parse(text).context("--kube-version")?,
@@ -76,9 +112,9 @@ fn render(args: &Args) -> anyhow::Result<()> {
     let capabilities =
         Capabilities::offline(kube_version).with_extra(args.api_versions.iter().cloned());
     let values = read_values(args)?;
-    let chart = load_chart(&args.chart).with_context(|| args.chart.display().to_string())?;
+    let chart = load_chart(Path::new(path)).with_context(|| path.to_owned())?;
     let request = Request {
-        name: &args.name,
+        name,
         namespace: if args.namespace.is_empty() { "default" } else { &args.namespace },
         revision: 1,
         is_upgrade: args.is_upgrade,
@@ -109,6 +145,10 @@ fn read_values(args: &Args) -> anyhow::Result<Values> {
         .iter()
         .try_for_each(|text| values.set_file(text, contents))
         .context("--set-file")?;
+    args.set_literal
+        .iter()
+        .try_for_each(|text| values.set_literal(text))
+        .context("--set-literal")?;
     Ok(values)
 }
 

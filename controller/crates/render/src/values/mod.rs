@@ -59,6 +59,16 @@ impl Values {
         set::assign_all(self, assignments, Syntax::Text(&mut |text| Ok(Data::Text(text.into()))))
     }
 
+    /// As `--set-literal`: one assignment, in which commas, braces and backslashes stand for themselves.
+    pub fn set_literal(&mut self, assignment: &str) -> Result<(), Error> {
+        if assignment.is_empty() {
+            return Ok(());
+        }
+        let escaped = assignment.replace('\\', r"\\").replace(',', r"\,").replace('{', r"\{");
+        // The comma makes an empty value count like any other.
+        self.set_string(&format!("{escaped},"))
+    }
+
     /// As `--set-file`. `read` gives the contents of the named file, or says why it cannot.
     pub fn set_file(
         &mut self,
