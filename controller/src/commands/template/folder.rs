@@ -11,7 +11,7 @@ use super::read_file;
 pub(super) fn read(root: &Path) -> anyhow::Result<Vec<File>> {
     ensure!(root.join("Chart.yaml").exists(), "Chart.yaml is missing");
     let rules = root.join(".helmignore");
-    let ignore = if rules.exists() {
+    let mut ignore = if rules.exists() {
         Ignore::parse(&read_file(&rules).context(".helmignore")?)?
     } else {
         Ignore::default()
@@ -23,12 +23,12 @@ pub(super) fn read(root: &Path) -> anyhow::Result<Vec<File>> {
         let path = root.join(&name);
         let unreadable = || format!("cannot read {name}");
         let kind = fs::metadata(&path).with_context(unreadable)?.file_type();
-        if ignore.ignores(&name, kind.is_dir()) {
-            continue;
-        }
-        // Folders count too, since links can make them endless.
+        // Folders and what is ignored count too, since links can repeat them without end.
         entries += 1;
         ensure!(entries <= MAX_FILES, "the chart has more than {MAX_FILES} files and folders");
+        if ignore.ignores(&name, kind.is_dir())? {
+            continue;
+        }
         if kind.is_dir() {
             pending.extend(names_in(&path, &format!("{name}/")).with_context(unreadable)?);
             continue;

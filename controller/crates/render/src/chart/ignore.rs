@@ -8,11 +8,14 @@ use crate::Error;
 const BUILT_IN: &str = "templates/.?*";
 /// Every rule is tried on every file, so their total length is bounded.
 const MAX_RULE_BYTES: usize = 16 << 10;
+/// For all of a chart's paths, in characters and ranges compared. A rule can cost its length times the path's.
+const MAX_STEPS: usize = 100_000_000;
 
-/// The rules of a `.helmignore`. The default is that of a chart without one.
+/// The rules of a `.helmignore`, for one reading of one chart. The default is that of a chart without one.
 #[derive(Clone, Debug)]
 pub struct Ignore {
     rules: Vec<Rule>,
+    steps_left: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -52,20 +55,33 @@ impl Ignore {
     /// Whether to leave out the file or whole folder at this path from the chart's folder.
     ///
     /// As in Helm, `!x` does not bring `x` back: it leaves out everything else.
-    pub fn ignores(&self, path: &str, is_dir: bool) -> bool {
+    /// Fails once the paths so far have taken too long to match.
+    pub fn ignores(&mut self, path: &str, is_dir: bool) -> Result<bool, Error> {
+        if matches!(path, "" | "." | "./") {
+            return Ok(false);
+        }
         let base = path.rsplit('/').next().unwrap_or(path);
-        let applies = |rule: &Rule| {
-            (is_dir || !rule.only_folders)
-                && rule.pattern.matches(if rule.anchored { path } else { base })
+        let too_slow = || {
+            Error::Chart(format!(
+                ".helmignore: matching its rules against the chart's files takes over {MAX_STEPS} steps; \
+                 use fewer or shorter rules"
+            ))
         };
-        !matches!(path, "" | "." | "./")
-            && self.rules.iter().any(|rule| applies(rule) != rule.negated)
+        for rule in &self.rules {
+            let subject = if rule.anchored { path } else { base };
+            let matches =
+                rule.pattern.matches(subject, &mut self.steps_left).ok_or_else(too_slow)?;
+            if (matches && (is_dir || !rule.only_folders)) != rule.negated {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }
 
 impl Default for Ignore {
     fn default() -> Self {
-        Ignore { rules: Rule::parse(BUILT_IN).into_iter().collect() }
+        Ignore { rules: Rule::parse(BUILT_IN).into_iter().collect(), steps_left: MAX_STEPS }
     }
 }
 
@@ -84,7 +100,8 @@ impl Rule {
 
 /// Whether a path matches a shell pattern in which `*` and `?` stop at `/`. A malformed pattern matches nothing.
 pub fn path_matches(pattern: &str, path: &str) -> bool {
-    Pattern::parse(pattern).is_some_and(|pattern| pattern.matches(path))
+    let mut unlimited = usize::MAX;
+    Pattern::parse(pattern).and_then(|pattern| pattern.matches(path, &mut unlimited)) == Some(true)
 }
 
 #[derive(Clone, Debug)]
@@ -125,14 +142,20 @@ impl Pattern {
         Some(Pattern(parts))
     }
 
-    fn matches(&self, path: &str) -> bool {
+    /// `None` if the steps run out.
+    fn matches(&self, path: &str, steps_left: &mut usize) -> Option<bool> {
         let (mut parts, mut rest) = (self.0.as_slice(), path.chars());
         // Only the latest star ever needs to take more.
         let mut retry = None;
         loop {
+            let cost = match parts.first() {
+                Some(Part::Class { ranges, .. }) => ranges.len(),
+                _ => 1,
+            };
+            *steps_left = steps_left.checked_sub(cost)?;
             let mut after = rest.clone();
             let fits = match (parts.first(), after.next()) {
-                (None, None) => return true,
+                (None, None) => return Some(true),
                 (Some(Part::Star), _) => {
                     parts = &parts[1..];
                     retry = Some((parts, rest.clone()));
@@ -148,9 +171,9 @@ impl Pattern {
                 (parts, rest) = (&parts[1..], after);
                 continue;
             }
-            let Some((after_star, from)) = &mut retry else { return false };
+            let Some((after_star, from)) = &mut retry else { return Some(false) };
             if from.next().is_none_or(|taken| taken == '/') {
-                return false;
+                return Some(false);
             }
             (parts, rest) = (after_star, from.clone());
         }
@@ -162,5 +185,23 @@ fn class_member(chars: &mut impl Iterator<Item = char>) -> Option<char> {
         '-' | ']' => None,
         '\\' => chars.next(),
         c => Some(c),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn all_paths_share_one_allowance() {
+        let paths_matched = |rules: &str| {
+            let mut ignore =
+                Ignore { steps_left: 1_000_000, ..Ignore::parse(rules.as_bytes()).unwrap() };
+            (0..1000).try_for_each(|_| ignore.ignores(&"a".repeat(250), false).map(drop))
+        };
+        assert!(paths_matched("*.bak\n.git/").is_ok());
+        for costly in [format!("*{}b", "a".repeat(126)), format!("*[{}]", "b".repeat(126))] {
+            assert!(paths_matched(&costly).unwrap_err().to_string().contains("shorter rules"));
+        }
     }
 }

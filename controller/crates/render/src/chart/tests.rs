@@ -160,7 +160,7 @@ fn the_record_lists_enabled_dependencies_and_gathers_their_defaults() {
 
 #[test]
 fn ignore_rules_follow_helm() {
-    let ignore =
+    let mut ignore =
         Ignore::parse("\u{feff}*.bak\r\n# c\r\n/top\r\nbuild/\r\ndocs/[^a-c]?\r\n".as_bytes())
             .unwrap();
     for (path, is_dir, ignored) in [
@@ -173,7 +173,7 @@ fn ignore_rules_follow_helm() {
         ("docs/bé", false, false),
         ("templates/.swp", false, true),
     ] {
-        assert_eq!(ignore.ignores(path, is_dir), ignored, "{path}");
+        assert_eq!(ignore.ignores(path, is_dir).unwrap(), ignored, "{path}");
     }
     assert!(Ignore::parse(b"a\n**/b").unwrap_err().to_string().contains("line 2"));
     assert!(

@@ -77,9 +77,9 @@ impl<'a> Tree<'a> {
             Some(Found::File(id)) => self.blob(id, ".helmignore")?,
             _ => Vec::new(),
         };
-        let ignore = Ignore::parse(&rules).map_err(Error::chart)?;
+        let mut ignore = Ignore::parse(&rules).map_err(Error::chart)?;
         let mut files = Vec::new();
-        self.walk(&trail, "", &ignore, &mut files)?;
+        self.walk(&trail, "", &mut ignore, &mut files)?;
         Ok(files)
     }
 
@@ -87,7 +87,7 @@ impl<'a> Tree<'a> {
         &mut self,
         trail: &Trail,
         prefix: &str,
-        ignore: &Ignore,
+        ignore: &mut Ignore,
         files: &mut Vec<File>,
     ) -> Result<(), Error> {
         if prefix.matches('/').count() > limits::TREE_DEPTH {
@@ -105,12 +105,15 @@ impl<'a> Tree<'a> {
             if entry.mode.is_commit() {
                 continue;
             }
-            match self.find(trail.clone(), step) {
-                Ok(Some(Found::Folder(_))) if ignore.ignores(&name, true) => {}
+            let found = self.find(trail.clone(), step);
+            let is_folder = matches!(found, Ok(Some(Found::Folder(_))));
+            if ignore.ignores(&name, is_folder).map_err(Error::chart)? {
+                continue;
+            }
+            match found {
                 Ok(Some(Found::Folder(inner))) => {
                     self.walk(&inner, &format!("{name}/"), ignore, files)?
                 }
-                _ if ignore.ignores(&name, false) => {}
                 Ok(Some(Found::File(id))) => files.push(File { data: self.blob(id, &name)?, name }),
                 Ok(None) => {
                     return Err(ErrorKind::Malformed
@@ -193,6 +196,7 @@ impl<'a> Tree<'a> {
 
     /// Counts one name or listing. Trees can repeat each other, so a small pack can spell out any number of files.
     fn charge(&mut self, bytes: usize) -> Result<(), Error> {
+        self.overdue.check()?;
         self.entries += 1;
         self.bytes += bytes as u64;
         if self.entries > limits::TREE_ENTRIES {
