@@ -62,8 +62,9 @@ impl Error {
         Self(Box::new(Details { message: message.to_string(), ..Details::default() }))
     }
 
+    /// A refusal by the budget, which [`Error::is_over_budget`] tells from other errors.
     #[cold]
-    pub(crate) fn over_budget(message: String) -> Self {
+    pub fn over_budget(message: String) -> Self {
         Self(Box::new(Details { message, over_budget: true, ..Details::default() }))
     }
 

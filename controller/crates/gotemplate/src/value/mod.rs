@@ -259,7 +259,9 @@ impl Value {
             {
                 a.address() == b.address() || {
                     let _held = meter.inside(a.len())?;
-                    a.keys() == b.keys() && all_equal(&a.values(), &b.values())?
+                    let keys = a.keys();
+                    meter.work(comparing(keys.iter()))?;
+                    keys == b.keys() && all_equal(&a.values(), &b.values())?
                 }
             }
             (Self::Object(a), Self::Object(b)) if a.type_name() == b.type_name() => {
@@ -302,6 +304,7 @@ impl Value {
             Self::Map(map) if !map.is_nil() => {
                 let _held = meter.inside(map.len())?;
                 let mut entries = map.entries();
+                meter.work(comparing(entries.iter().map(|(key, _)| key)))?;
                 for (_, value) in &mut entries {
                     if value.is_container() {
                         *value = value.copy_at(meter, depth + 1)?;
@@ -318,6 +321,11 @@ impl Value {
     pub(crate) fn is_container(&self) -> bool {
         matches!(self, Self::List(_) | Self::Map(_) | Self::Object(_))
     }
+}
+
+/// The work of comparing each of these keys with another.
+fn comparing<'a>(keys: impl Iterator<Item = &'a Str>) -> usize {
+    keys.map(|key| key.len() / 64).sum()
 }
 
 macro_rules! value_from {

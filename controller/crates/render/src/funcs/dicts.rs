@@ -53,7 +53,8 @@ pub static FUNCTIONS: &[Function] = &[
         call.meter.work(args.map(0).len())?;
         Ok(List::new(args.map(0).values()).into())
     }),
-    Function::variadic("pluck", &[Text], Dict, |_, args| {
+    Function::variadic("pluck", &[Text], Dict, |call, args| {
+        call.meter.work(args.rest(1).len().saturating_mul(args.str(0).len() / 64))?;
         Ok(args
             .rest(1)
             .iter()

@@ -131,7 +131,7 @@ fn costly_calls_run_out_of_budget() {
             "randAlphaNum 1000000000",
             "randBytes 1000000000",
             r#"regexReplaceAll "a" $s $s"#,
-            r#"regexMatch "(a|b){900}c" $s"#,
+            r#"regexMatch "(a|\n){900}c" $s"#,
             "uniq (chunk 1 $l)",
             "merge $a $b",
             "deepCopy $a",
@@ -168,6 +168,64 @@ fn short_searches_with_a_large_pattern_stay_within_budget() {
     let template =
         r#"{{ range 200 }}{{ $_ := regexMatch "^[a-z]{1,253}$" (repeat 200 "a") }}{{ end }}"#;
     run(template, &Value::Nil, Budget { steps: 200_000, ..untimed() }, None).unwrap();
+}
+
+#[test]
+fn large_counts_of_unicode_classes_match() {
+    let tag = r"^[\p{L}\p{Z}\p{N}_.:/=+\-@]{0,256}$";
+    let template = format!(
+        "{{{{ range list `a b` `a!` `größe 1` `é!` }}}}{{{{ regexMatch `{tag}` . }}}} {{{{ end }}}}"
+    );
+    assert_eq!(run(&template, &Value::Nil, untimed(), None).unwrap().0, "true false true false ");
+    for (expression, expected) in [
+        (r"regexMatch `^\pL{1,1000}$` (repeat 1000 `a`)", "true"),
+        (r"regexMatch `^\pL{1,1000}$` (repeat 1001 `a`)", "false"),
+        (r"regexMatch `^\pL{1,1000}$` (repeat 1000 `é`)", "true"),
+        (r"regexReplaceAll `(\p{Han})*(b)|\p{Greek}` `abc` `[$1|$2]`", "a[|b]c"),
+        (r"regexMatch `(?i)^[\x{212a}]$` `k`", "true"),
+    ] {
+        assert_eq!(eval(expression).unwrap(), expected, "{expression}");
+    }
+}
+
+#[test]
+fn a_large_pattern_is_charged_to_the_memory_budget() {
+    let message = |then: &str, bytes| {
+        let template = format!(r"{{{{ regexMatch `^\pL{{1,400}}$` `é` }}}}{then}");
+        let error = run(&template, &Value::Nil, Budget { bytes, ..untimed() }, None).unwrap_err();
+        error.message().to_owned()
+    };
+    assert!(message("", 8 << 20).contains("memory budget"));
+    assert!(message(r"{{ regexMatch `^\pL{1,401}$` `é` }}", 66 << 20).contains("memory budget"));
+}
+
+#[test]
+fn a_long_search_is_refused_only_if_it_could_be_slow() {
+    let replaced = r"regexReplaceAll `[A-Za-z0-9]{1,253}\.svc` (repeat 50000 `a: db.svc,`) `x`";
+    assert_eq!(eval(replaced).unwrap(), "a: x,".repeat(50_000));
+    assert_eq!(eval("regexMatch `^[a-z0-9]{1,1000}$` (repeat 150000 `a`)").unwrap(), "false");
+    for slow in ["`[a-z]{1,1000}0` (repeat 150000 `a`)", "`(a?){1000}0` (repeat 150000 `-`)"] {
+        let error = eval(&format!("regexMatch {slow}")).unwrap_err();
+        assert!(error.is_over_budget(), "{slow}");
+        assert!(error.message().contains("searching 150000 bytes for this pattern could take"));
+    }
+}
+
+#[test]
+fn comparing_keys_is_charged_by_their_length() {
+    let pluck = format!("pluck $k {}", "$a ".repeat(50));
+    for call in [pluck.as_str(), "deepEqual $a $b", "deepCopy (list $a $b)"] {
+        let calls = |length: usize| {
+            let template = format!(
+                "{{{{ $k := repeat {length} `k` }}}}{{{{ $a := dict $k 1 }}}}{{{{ $b := dict $k 1 }}}}\
+                 {{{{ range 100 }}}}{{{{ $_ := {call} }}}}{{{{ end }}}}"
+            );
+            run(&template, &Value::Nil, Budget { steps: 200_000, ..untimed() }, None)
+        };
+        assert!(calls(10).is_ok(), "{call}");
+        let length = if call.starts_with("pluck") { 50_000 } else { 1_000_000 };
+        assert!(calls(length).is_err_and(|error| error.is_over_budget()), "{call}");
+    }
 }
 
 #[test]

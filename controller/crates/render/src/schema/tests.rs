@@ -1,10 +1,14 @@
+use std::time::Duration;
+
+use crate::Budget;
 use crate::testing::{CHART_YAML, chart, render_with};
 
 /// The error for these values, or nothing.
 fn complaint(schema: &str, values: &str) -> String {
     let chart =
         chart(&[("values.schema.json", schema), ("schemas/name.json", r#"{"type": "string"}"#)]);
-    let error = render_with(&chart, values, |request| request.budget.steps = 1_000_000).err();
+    let budget = Budget { steps: 1_000_000, time: Duration::MAX, ..Budget::default() };
+    let error = render_with(&chart, values, |request| request.budget = budget).err();
     error.map(|error| error.to_string()).unwrap_or_default()
 }
 
@@ -98,4 +102,12 @@ fn a_faulty_schema_is_reported_with_the_place() {
             .ends_with("/properties/a/required: must be an array")
     );
     assert!(complaint("{\n\"a\": 1,\n}", "").contains("line 3"));
+}
+
+#[test]
+fn a_pattern_may_count_unicode_classes() {
+    let schema = r#"{"properties": {"v": {"pattern": "^[\\p{L}\\p{Z}\\p{N}_.:/=+\\-@]{0,256}$"}}}"#;
+    assert_eq!(complaint(schema, "v: cost centre 7"), "");
+    assert_eq!(complaint(schema, "v: Größe 7"), "");
+    assert!(complaint(schema, "v: a!").contains(".Values.v must match"));
 }

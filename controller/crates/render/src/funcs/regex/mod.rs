@@ -1,6 +1,7 @@
 //! Regular expressions with Go's syntax and Go's results.
 
 mod classes;
+mod cost;
 mod pattern;
 pub(crate) mod syntax;
 

@@ -8,13 +8,16 @@ use std::rc::Rc;
 use gotemplate::{Meter, Result, Str};
 use regex_automata::meta;
 
-use super::syntax::{self, Error};
+use super::cost;
+use super::syntax::{self, Error, Syntax};
 
 /// For one automaton.
 const MAX_PROGRAM_BYTES: usize = 4 << 20;
+/// For one that the memory budget pays for: enough for the largest count of any one Unicode class.
+const MAX_LARGE_PROGRAM_BYTES: usize = 32 << 20;
 /// For the states that one pattern builds while it searches.
 const MAX_SEARCH_BYTES: usize = 256 << 10;
-/// When the patterns of a render may hold more than this, they are dropped.
+/// When the patterns of a render may hold more than this, they are dropped. Large ones are paid for, and stay.
 const MAX_CACHE_BYTES: usize = 32 << 20;
 /// Below this length, building a DFA costs more than it saves.
 const LONG_TEXT: usize = 1024;
@@ -24,68 +27,131 @@ pub struct Pattern {
     engine: meta::Regex,
     /// Group numbers by name.
     pub names: Vec<(String, usize)>,
+    source: Str,
     positions: usize,
+    is_large: bool,
 }
 
-/// Patterns by their text and by whether they are tuned for long subjects. Refusals are kept too.
+/// The subjects that a pattern is compiled for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Subjects {
+    long: bool,
+    only_ascii: bool,
+}
+
+/// Patterns by their text and their subjects. Refusals are kept too.
 #[derive(Default)]
 pub struct Cache {
-    patterns: HashMap<(Str, bool), Result<Rc<Pattern>, Error>>,
+    patterns: HashMap<(Str, Subjects), Result<Rc<Pattern>, Error>>,
     bytes: usize,
 }
 
 impl Cache {
-    /// `source`, compiled for searching `text`. The outer error is the budget's.
+    /// `source`, compiled for searching `text` and no other. The outer error is the budget's.
     pub fn get(
         &mut self,
         meter: &Meter,
         source: &Str,
         text: &[u8],
     ) -> Result<Result<Rc<Pattern>, Error>> {
-        let key = (source.clone(), text.len() >= LONG_TEXT);
+        let subjects = Subjects { long: text.len() >= LONG_TEXT, only_ascii: text.is_ascii() };
+        let key = (source.clone(), subjects);
         if let Some(known) = self.patterns.get(&key) {
             return Ok(known.clone());
         }
         meter.check()?;
-        let compiled = Pattern::compile(source, key.1).map(Rc::new);
-        let program = compiled.as_ref().map_or(0, |pattern| pattern.engine.memory_usage());
-        meter.work(100 + program / 16)?;
+        meter.work(100)?;
+        let compiled = match syntax::parse_for(source, subjects.only_ascii) {
+            Ok(syntax) => Pattern::compile(meter, source, syntax, subjects.long)?.map(Rc::new),
+            Err(error) => Err(error),
+        };
         if self.bytes > MAX_CACHE_BYTES {
-            *self = Self::default();
+            self.patterns.retain(|_, known| known.as_ref().is_ok_and(|pattern| pattern.is_large));
+            self.bytes = 0;
         }
-        self.bytes += 4 * program + MAX_SEARCH_BYTES;
+        let unpaid = compiled.as_ref().ok().filter(|pattern| !pattern.is_large);
+        self.bytes += 4 * unpaid.map_or(0, |pattern| pattern.engine.memory_usage());
+        self.bytes += MAX_SEARCH_BYTES;
         self.patterns.insert(key, compiled.clone());
         Ok(compiled)
     }
 }
 
+/// An engine whose automata each fit in `limit` bytes, if there is one.
+fn build(
+    meter: &Meter,
+    syntax: &Syntax,
+    limit: usize,
+    with_dfa: bool,
+) -> Result<Option<meta::Regex>> {
+    let config = meta::Config::new()
+        .nfa_size_limit(Some(limit))
+        .hybrid_cache_capacity(MAX_SEARCH_BYTES / 2)
+        .hybrid(with_dfa)
+        .auto_prefilter(with_dfa)
+        .dfa(false)
+        .onepass(false)
+        .pool_capacity(1);
+    let engine = meta::Builder::new().configure(config).build_from_hir(&syntax.tree).ok();
+    meter.work(engine.as_ref().map_or(limit, meta::Regex::memory_usage) / 16)?;
+    Ok(engine)
+}
+
+/// A search keeps the bounds of every group for every state.
+fn search_bytes(engine: &meta::Regex) -> usize {
+    engine.captures_len().saturating_mul(engine.memory_usage())
+}
+
 impl Pattern {
-    fn compile(source: &[u8], for_long_text: bool) -> Result<Self, Error> {
-        let syntax = syntax::parse(source)?;
-        let config = meta::Config::new()
-            .nfa_size_limit(Some(MAX_PROGRAM_BYTES))
-            .hybrid_cache_capacity(MAX_SEARCH_BYTES / 2)
-            .hybrid(for_long_text)
-            .auto_prefilter(for_long_text)
-            .dfa(false)
-            .onepass(false)
-            .pool_capacity(1);
-        let engine = meta::Builder::new()
-            .configure(config)
-            .build_from_hir(&syntax.tree)
-            .map_err(|_| Error::TooLarge)?;
-        // A search keeps the bounds of every group for every state.
-        if engine.captures_len().saturating_mul(engine.memory_usage()) > 4 * MAX_PROGRAM_BYTES {
-            return Err(Error::TooLarge);
-        }
-        let positions = syntax.positions.saturating_mul(1 + engine.captures_len() / 16);
-        Ok(Self { engine, names: syntax.names, positions })
+    fn compile(
+        meter: &Meter,
+        source: &Str,
+        syntax: Syntax,
+        for_long_text: bool,
+    ) -> Result<Result<Self, Error>> {
+        let small = build(meter, &syntax, MAX_PROGRAM_BYTES, for_long_text)?
+            .filter(|engine| search_bytes(engine) <= 4 * MAX_PROGRAM_BYTES);
+        let is_large = small.is_none();
+        let engine = match small {
+            Some(engine) => engine,
+            None => {
+                // Building holds a draft beside the automaton. A DFA would need a second one, and have no room.
+                meter.reserve(2 * MAX_LARGE_PROGRAM_BYTES)?;
+                let Some(engine) = build(meter, &syntax, MAX_LARGE_PROGRAM_BYTES, false)? else {
+                    return Ok(Err(Error::TooLarge));
+                };
+                meter.hold(search_bytes(&engine).saturating_add(engine.memory_usage()))?;
+                engine
+            }
+        };
+        let positions = cost::positions(&syntax.tree);
+        Ok(Ok(Self { engine, names: syntax.names, source: source.clone(), positions, is_large }))
     }
 
-    /// Prepares a search. It cannot be interrupted, so its worst case must fit in what is left of the budget.
+    /// A search cannot be interrupted, so its worst case must fit in what is left of the budget.
     /// Few come near theirs, so that is not what is charged.
+    fn afford(&self, meter: &Meter, text: &[u8]) -> Result<()> {
+        let with_groups = |steps: usize| steps.saturating_mul(1 + self.engine.captures_len() / 16);
+        if meter.afford(with_groups(self.positions.saturating_mul(text.len()))).is_ok() {
+            return Ok(());
+        }
+        meter.check()?;
+        meter.work(self.source.len() + text.len() / 16)?;
+        // Few searches need the closer bound, so the tree is not kept for it.
+        let syntax = syntax::parse(&self.source).map_err(gotemplate::Error::new)?;
+        let steps = with_groups(cost::steps(&syntax.tree, text));
+        meter.afford(steps).map_err(|error| {
+            gotemplate::Error::over_budget(format!(
+                "searching {} bytes for this pattern could take {steps} steps; counting those, {}",
+                text.len(),
+                error.message()
+            ))
+        })
+    }
+
+    /// Prepares a search, if the budget allows it.
     pub fn search<'a>(&'a self, meter: &'a Meter, text: &'a [u8]) -> Result<Search<'a>> {
-        meter.afford(self.positions.saturating_mul(text.len()))?;
+        self.afford(meter, text)?;
         let mut search =
             Search { engine: &self.engine, meter, text: Cow::Borrowed(text), repairs: Vec::new() };
         if str::from_utf8(text).is_err() {

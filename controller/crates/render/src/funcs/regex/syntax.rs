@@ -32,21 +32,24 @@ pub struct Syntax {
     pub tree: Hir,
     /// Group numbers by name. Go lets groups share a name.
     pub names: Vec<(String, usize)>,
-    /// Characters and classes once counts are written out: the most work a search does per byte.
-    pub positions: usize,
 }
 
 /// Parses `pattern`.
 pub fn parse(pattern: &[u8]) -> Result<Syntax, Error> {
+    parse_for(pattern, false)
+}
+
+/// Parses `pattern`, for ASCII subjects alone if `only_ascii`. A class such as `\pL` is then hundreds of times smaller.
+pub fn parse_for(pattern: &[u8], only_ascii: bool) -> Result<Syntax, Error> {
     let rest = str::from_utf8(pattern).map_err(|_| Invalid("invalid UTF-8"))?;
     let mut parser =
-        Parser { rest, flags: Flags::default(), groups: 0, names: Vec::new(), work: 0 };
+        Parser { rest, only_ascii, flags: Flags::default(), groups: 0, names: Vec::new(), work: 0 };
     parser.spend(pattern.len().saturating_mul(8))?;
     let node = parser.alternatives(0)?;
     if !parser.rest.is_empty() {
         return Err(Invalid("unexpected )"));
     }
-    Ok(Syntax { tree: node.tree, names: parser.names, positions: node.positions })
+    Ok(Syntax { tree: node.tree, names: parser.names })
 }
 
 #[derive(Clone, Copy, Default)]
@@ -62,19 +65,17 @@ struct Node {
     height: u32,
     /// The largest product of nested counts.
     copies: u32,
-    positions: usize,
 }
 
 impl Node {
     fn leaf(tree: Hir) -> Self {
-        Self { tree, height: 0, copies: 1, positions: 1 }
+        Self { tree, height: 0, copies: 1 }
     }
 
     fn join(nodes: Vec<Self>, build: fn(Vec<Hir>) -> Hir) -> Self {
         Self {
             height: nodes.iter().map(|node| node.height).max().unwrap_or(0),
             copies: nodes.iter().map(|node| node.copies).max().unwrap_or(1),
-            positions: nodes.iter().fold(1, |sum, node| node.positions.saturating_add(sum)),
             tree: build(nodes.into_iter().map(|node| node.tree).collect()),
         }
     }
@@ -89,7 +90,6 @@ impl Node {
     fn repeat(mut self, min: u32, max: Option<u32>, greedy: bool) -> Result<Self, Error> {
         let count = max.unwrap_or(min.max(1));
         self.copies = self.copies.saturating_mul(count).max(1);
-        self.positions = self.positions.saturating_mul(count as usize);
         if count < min || self.copies > MAX_COUNT {
             return Err(Invalid("invalid repeat count"));
         }
@@ -99,6 +99,7 @@ impl Node {
 
 struct Parser<'a> {
     rest: &'a str,
+    only_ascii: bool,
     flags: Flags,
     groups: u32,
     names: Vec<(String, usize)>,
@@ -260,13 +261,20 @@ impl<'a> Parser<'a> {
         } else if self.eat(".") {
             Ok(Hir::dot(if dot_all { Dot::AnyChar } else { Dot::AnyCharExceptLF }))
         } else if self.eat("[") {
-            self.bracketed().map(classes::node)
+            self.bracketed().map(|class| self.class(class))
         } else if let Some(class) = self.escaped_class()? {
-            Ok(classes::node(class))
+            Ok(self.class(class))
         } else {
             let code = self.character()?;
             self.literal(code)
         }
+    }
+
+    fn class(&self, mut class: ClassUnicode) -> Hir {
+        if self.only_ascii {
+            class.intersect(&ClassUnicode::new([ClassUnicodeRange::new('\0', '\x7f')]));
+        }
+        classes::node(class)
     }
 
     fn literal(&mut self, code: u32) -> Result<Hir, Error> {
