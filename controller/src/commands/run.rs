@@ -83,6 +83,10 @@ pub struct Args {
     /// Steps that one render may take [default: 100000000]
     #[arg(long, value_name = "N", help_heading = "Render budget")]
     render_steps: Option<NonZero<u64>>,
+
+    /// Templates that one render may run inside one another, up to 10000 [default: 5000]
+    #[arg(long, value_name = "N", value_parser = depth, help_heading = "Render budget")]
+    render_depth: Option<usize>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -132,7 +136,7 @@ impl Args {
                 .render_memory
                 .map_or(defaults.bytes, |bytes| bytes.try_into().unwrap_or(usize::MAX)),
             steps: self.render_steps.map_or(defaults.steps, NonZero::get),
-            ..defaults
+            depth: self.render_depth.unwrap_or(defaults.depth),
         }
     }
 
@@ -241,6 +245,12 @@ fn lifetime(text: &str) -> anyhow::Result<Duration> {
     Ok(lifetime)
 }
 
+fn depth(text: &str) -> anyhow::Result<usize> {
+    let most = hrr_render::Budget::MAX_DEPTH;
+    let depth = text.parse::<usize>().ok().filter(|depth| (1..=most).contains(depth));
+    depth.with_context(|| format!("expected 1 to {most}, which is what a render's stack holds"))
+}
+
 /// A number of bytes, written as a Kubernetes quantity.
 fn size(text: &str) -> anyhow::Result<u64> {
     let digits = text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len());
@@ -269,6 +279,17 @@ mod tests {
         assert_eq!(url(":9443"), "https://127.0.0.1:9443");
         assert_eq!(url("[::]:1"), "https://[::1]:1");
         assert_eq!(url("192.0.2.1:443"), "https://192.0.2.1:443");
+    }
+
+    #[test]
+    fn the_depth_budget_is_set_within_what_the_stack_holds() {
+        use clap::{Args as _, FromArgMatches};
+        let depth = |text| {
+            let command = Args::augment_args(clap::Command::new("run"));
+            let matches = command.try_get_matches_from(["run", "--render-depth", text]).ok()?;
+            Some(Args::from_arg_matches(&matches).unwrap().budget().depth)
+        };
+        assert_eq!(["1", "10000", "0", "10001"].map(depth), [Some(1), Some(10_000), None, None]);
     }
 
     #[test]

@@ -40,6 +40,12 @@ pub struct Budget {
     pub bytes: usize,
 }
 
+impl Budget {
+    /// The most [`depth`](Self::depth) worth setting: the stack holds this many plain `template` calls. Costlier
+    /// levels can fill it sooner, which is the same error.
+    pub const MAX_DEPTH: usize = 10_000;
+}
+
 impl Default for Budget {
     fn default() -> Self {
         Self { depth: 5000, steps: 100_000_000, time: Duration::from_secs(4), bytes: 128 << 20 }

@@ -204,3 +204,11 @@ fn every_runaway_ends_at_a_budget() {
         );
     }
 }
+
+#[test]
+fn the_stack_holds_the_largest_depth_budget() {
+    let budget = Budget { depth: Budget::MAX_DEPTH, ..untimed() };
+    let template = "{{ define `t` }}{{ template `t` }}{{ end }}{{ template `t` }}";
+    let message = render(&chart(&[("templates/t.yaml", template)]), budget).unwrap_err();
+    assert!(message.contains(&format!("at {} nested", Budget::MAX_DEPTH)), "{message}");
+}
