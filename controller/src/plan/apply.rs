@@ -1,7 +1,8 @@
 //! Applies one object as Helm 4 would, without undoing what is rightly other controllers' work.
 
 use hrr_crd::OnImmutableChange;
-use hrr_objects::{ObjectId, fields, mend, ownership, refusal};
+use hrr_objects::{ObjectId, argocd, fields, mend, ownership, refusal};
+use kube::ResourceExt;
 use serde_json::Value;
 
 use super::{Object, Release};
@@ -113,6 +114,9 @@ impl Release {
         mode: Mode,
     ) -> Result<Applied> {
         let target = &object.target;
+        if argocd::tracks_by_label(self.resource.labels(), self.resource.annotations()) {
+            argocd::shield(&mut body);
+        }
         if let Some(live) = live {
             body["metadata"]["uid"] = live["metadata"]["uid"].clone();
         }

@@ -5,6 +5,7 @@
 //! `apiVersion` and `kind` to be set, which the items of a list response lack. None does I/O, and none panics on an
 //! object of the wrong shape.
 
+pub mod argocd;
 pub mod crd;
 pub mod fields;
 pub mod health;
