@@ -7,6 +7,7 @@
 #[allow(dead_code, reason = "a toolbox for tests, not all of which need every tool")]
 mod support;
 
+mod argocd;
 mod capabilities;
 mod confinement;
 mod corpus;
@@ -21,10 +22,12 @@ mod install;
 mod installation;
 mod leader;
 mod lifecycle;
+mod moving_in;
 mod own_crd;
 mod peers;
 mod plans;
 mod public_charts;
+mod real_node;
 mod sources;
 mod tenants;
 mod values;

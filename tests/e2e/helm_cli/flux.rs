@@ -62,36 +62,11 @@ fn a_release_with_the_marks_of_flux_is_adopted_once_its_helm_release_is_gone() {
 mod optin {
     use super::*;
 
-    fn path(variable: &str) -> String {
-        std::env::var(variable).with_context(|| format!("set {variable}")).must()
-    }
-
     #[test]
     #[ignore = "needs HRR_TEST_FLUX_HELM_CONTROLLER, HRR_TEST_FLUX_SOURCE_CONTROLLER and HRR_TEST_FLUX_CRDS"]
     fn a_release_that_the_real_flux_installed_is_handed_over() {
         let t = Test::private();
-        for file in std::fs::read_dir(path("HRR_TEST_FLUX_CRDS")).unwrap() {
-            let file = file.unwrap().path();
-            if file.to_string_lossy().contains(".toolkit.fluxcd.io_") {
-                t.kubectl(&format!("apply --server-side -f {}", file.display())).ok();
-            }
-        }
-        t.kubectl("wait crd --all --for condition=Established --timeout 2m").ok();
-
-        let (cluster, ports) = (t.cluster(), [(); 5].map(|()| Port::reserve().must()));
-        let storage = cluster.sandbox().path().join("flux-storage");
-        std::fs::create_dir(&storage).unwrap();
-        let mut source = cluster.command(path("HRR_TEST_FLUX_SOURCE_CONTROLLER"));
-        source
-            .args([format!("--metrics-addr={}", ports[0]), format!("--health-addr={}", ports[1])])
-            .args(["addr", "adv-addr"].map(|flag| format!("--storage-{flag}={}", ports[2])))
-            .arg("--storage-path")
-            .arg(storage);
-        let mut helm = cluster.command(path("HRR_TEST_FLUX_HELM_CONTROLLER"));
-        helm.args([format!("--metrics-addr={}", ports[3]), format!("--health-addr={}", ports[4])]);
-        let _source = cluster.sandbox().spawn("source-controller", &mut source).must();
-        let _helm = cluster.sandbox().spawn("helm-controller", &mut helm).must();
-
+        let _flux = t.start_flux();
         t.repository.add(&workload()).must();
         t.apply(json!({
             "apiVersion": "source.toolkit.fluxcd.io/v1",

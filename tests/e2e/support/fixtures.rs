@@ -110,6 +110,20 @@ pub fn project_path(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
+/// The example chart.
+#[track_caller]
+pub fn hello() -> Chart {
+    Chart::from_folder(&project_path("charts/hello")).must()
+}
+
+/// A text file of the project.
+#[track_caller]
+pub fn project_file(path: &str) -> String {
+    std::fs::read_to_string(project_path(path))
+        .with_context(|| format!("cannot read {path}"))
+        .must()
+}
+
 /// A file of the chart corpus. A test that reads one is `#[ignore = "needs ../shared"]`.
 #[track_caller]
 pub fn corpus_file(path: &str) -> Vec<u8> {

@@ -6,6 +6,7 @@
 mod accounts;
 mod exclusive;
 mod fixtures;
+mod flux;
 mod objects;
 mod programs;
 mod release;
@@ -21,7 +22,7 @@ pub use {
         ADMIN, BEHAVIOUR, Call, Chart, Fault, OPERATOR, Operator, Port, Proxy, Repository, Request,
         items,
     },
-    programs::{Helm, Ran},
+    programs::{Helm, Ran, named_by},
     release::{Release, condition},
     serde_json::{Value, json},
     test::{Setup, Test},

@@ -78,6 +78,14 @@ impl Ran {
     }
 }
 
+/// The path that an environment variable gives to an opt-in test.
+#[track_caller]
+pub fn named_by(variable: &str) -> PathBuf {
+    let path = std::env::var_os(variable).with_context(|| format!("set {variable}")).must();
+    assert!(Path::new(&path).exists(), "{variable} names {path:?}, which does not exist");
+    std::path::absolute(path).unwrap()
+}
+
 impl Test {
     /// Runs kubectl with these arguments, split at white space.
     #[track_caller]

@@ -22,6 +22,8 @@ pub struct Setup<'a> {
     pub proxy: bool,
     /// Leave it to the test to start the operator. Until then there is no CRD.
     pub operator_stopped: bool,
+    /// Leave it to the test to bring a node.
+    pub real_node: bool,
 }
 
 struct World {
@@ -38,6 +40,7 @@ impl World {
         let owned = |args: &[&str]| args.iter().map(ToString::to_string).collect();
         let options = ClusterOptions {
             api_server_args: owned(setup.api_server_args),
+            real_node: setup.real_node,
             ..ClusterOptions::default()
         };
         let cluster = Arc::new(Cluster::start(options)?);

@@ -27,18 +27,20 @@ pub struct ClusterOptions {
     pub audit: bool,
     /// Whether to run the controller manager and the stand-in node.
     pub controllers: bool,
+    /// Leave out the stand-in node, because a real one will join.
+    pub real_node: bool,
 }
 
 impl Default for ClusterOptions {
     fn default() -> Self {
-        Self { api_server_args: Vec::new(), audit: true, controllers: true }
+        Self { api_server_args: Vec::new(), audit: true, controllers: true, real_node: false }
     }
 }
 
 /// A running cluster. Dropping it, or the end of this process, removes every trace.
 pub struct Cluster {
     // Fields drop in this order: clients before servers, and the folder last.
-    controllers: Option<(Node, Process)>,
+    controllers: Option<(Option<Node>, Process)>,
     api_server: Mutex<Option<Process>>,
     _etcd: Process,
     etcd_ports: [Port; 2],
@@ -84,8 +86,9 @@ impl Cluster {
         cluster.start_api_server()?;
         if cluster.options.controllers {
             let manager = cluster.start_controller_manager()?;
-            cluster.controllers =
-                Some((Node::start(cluster.api.with_token(&cluster.token(SYSTEM)))?, manager));
+            let stand_in = || Node::start(cluster.api.with_token(&cluster.token(SYSTEM)));
+            let node = (!cluster.options.real_node).then(stand_in).transpose()?;
+            cluster.controllers = Some((node, manager));
         }
         Ok(cluster)
     }

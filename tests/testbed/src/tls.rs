@@ -30,8 +30,10 @@ impl Keys {
         authority.distinguished_name.push(DnType::CommonName, "hrr testbed CA");
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
         let key = KeyPair::generate()?;
-        let server = CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?
-            .signed_by(&key, &authority)?;
+        // The last is the address at which the pods of a real node know the API server.
+        let server =
+            CertificateParams::new(["127.0.0.1", "localhost", "10.96.0.1"].map(String::from))?
+                .signed_by(&key, &authority)?;
         Ok(Self {
             ca: authority.pem(),
             server: server.pem(),

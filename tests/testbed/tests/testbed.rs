@@ -104,9 +104,13 @@ fn a_held_pod_fails_when_told_to_and_a_running_one_can_be_deleted() {
 #[test]
 fn the_api_server_restarts_with_its_data_and_flags_and_leaves_nothing_behind() {
     let api_server_args = vec!["--version=v1.34.3+IKS".into()];
-    let cluster =
-        Cluster::start(ClusterOptions { api_server_args, controllers: false, audit: false })
-            .unwrap();
+    let cluster = Cluster::start(ClusterOptions {
+        api_server_args,
+        controllers: false,
+        audit: false,
+        ..ClusterOptions::default()
+    })
+    .unwrap();
     let api = cluster.api().clone();
     api.apply(
         "test",

@@ -1,0 +1,4 @@
+//! The operator in a real pod.
+
+mod node;
+mod optin;
