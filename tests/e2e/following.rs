@@ -170,6 +170,29 @@ fn a_retry_keeps_the_randomness_even_if_an_answer_changed_meanwhile() {
 }
 
 #[test]
+fn a_busy_lookup_does_not_hasten_the_retries_of_a_failed_hook() {
+    let t = Test::new();
+    let hook = annotated(&job("check", "testbed/exit-1"), &[("helm.sh/hook", "post-install")]);
+    let release = t.install("app", &copier(&[&hook]), json!({}));
+    // A neighbour that follows the cluster too shows when a change has had time to be acted on.
+    let echo = config_map("echo", &format!("{{{{ {} }}}}.", value_of("clock")));
+    let clock = t.install("clock", &chart("2.0.0", &[&echo]), json!({}));
+    clock.wait_ready(1);
+    release.wait_reason("HookFailed");
+    let started = std::time::Instant::now();
+    for step in 2..=5 {
+        t.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "input"}, "data": {"unread": step.to_string()}}));
+        t.apply_yaml(&config_map("clock", &step.to_string()));
+        clock.wait_ready(step);
+    }
+    let runs =
+        t.writes().iter().filter(|call| call.resource == "jobs" && call.verb != "delete").count();
+    // Backoff alone allows a run 5, 15, 35 ... seconds after the first. One more is slack for a slow start.
+    let allowed = 2 + (started.elapsed().as_secs() / 5 + 1).ilog2() as usize;
+    assert!((1..=allowed).contains(&runs), "{runs} runs in {:?}", started.elapsed());
+}
+
+#[test]
 fn lost_random_values_are_not_replaced_unasked() {
     let t = Test::new();
     let release = t.install("app", &copier(&[]), json!({}));

@@ -352,3 +352,20 @@ fn an_upgrade_that_deletes_a_claim_waits_by_default() {
     release.annotate(APPROVED_PLAN, &third).wait_ready(2);
     t.wait_gone("PersistentVolumeClaim", "data");
 }
+
+#[test]
+#[ignore = "needs ../shared"]
+fn diff_and_the_operator_agree_about_public_charts_that_make_passwords() {
+    for name in ["postgresql-17.1.0", "rabbitmq-16.0.16"] {
+        let t = Test::new();
+        let release = t.install("db", &corpus_chart(name), json!({"approval": "Manual"}));
+        for (revision, values) in [(1, ""), (2, "podLabels: {tier: gold}")] {
+            let digest = waiting_digest(release.change(json!({"values": values})));
+            let shown = exits(t.hrr("diff db --allow-source-net 127.0.0.0/8"), 1).stdout;
+            assert_mentions(&shown, &[&digest]);
+            let approved = t.hrr("approve db --wait");
+            approved.ok();
+            diff_of(&t, &release.wait_ready(revision), "", 0);
+        }
+    }
+}

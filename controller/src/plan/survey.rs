@@ -95,8 +95,11 @@ impl Release {
                 data_loss.push(target.id.clone());
             }
         }
-        let crds =
-            self.survey_crds(&draft.manifest.crds, chart, &status.crds, recorded.is_some()).await?;
+        // Only at first: later, an editor could bring an adoption about by spoiling a record.
+        let inherited = recorded.is_some()
+            && status.ledger.deployed.is_none()
+            && status.ledger.attempt.is_none();
+        let crds = self.survey_crds(&draft.manifest.crds, chart, &status.crds, inherited).await?;
         Ok(Survey { live, removals, crds, data_loss })
     }
 

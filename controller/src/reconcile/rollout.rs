@@ -41,6 +41,12 @@ impl Worker {
         }
         for batch in changes.chunk_by(|a, b| a.object.target.kind == b.object.target.kind) {
             self.check_records()?;
+            for change in batch.iter().filter(|change| change.live.is_none()) {
+                self.upkeep
+                    .objects
+                    .entry(change.object.target.id.clone())
+                    .and_modify(|tracked| tracked.revived = true);
+            }
             let applies = batch.iter().map(|change| async { Ok(apply(release, change).await) });
             let results = in_parallel(applies.collect()).await?;
             self.untouched &= results
