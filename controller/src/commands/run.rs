@@ -97,6 +97,11 @@ enum LogFormat {
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     start_logging(args.log_format)?;
+    // Huge pages make a short command faster, but leave a long-lived heap with far more resident than it uses.
+    #[cfg(target_os = "linux")]
+    if let Err(error) = rustix::thread::disable_transparent_huge_pages(true) {
+        tracing::debug!(%error, "cannot turn off huge pages");
+    }
     super::block_on(async {
         let sources = hrr_source::Sources::new(args.source_options())?;
         let settings = args.settings().await?;
