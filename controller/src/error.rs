@@ -125,6 +125,8 @@ impl Error {
             Self::Source(_) => ("SourceFailed", Retry::Often),
             Self::MissingCredentials(_) => ("SourceFailed", Retry::AfterChange),
             Self::MissingValues(_) => ("ValuesMissing", Retry::AfterChange),
+            // A busy machine can make a render late.
+            Self::Render(cause) if cause.ran_out_of_time() => ("RenderFailed", Retry::Rarely),
             Self::Values { .. } | Self::Render(_) | Self::Manifest(_) => {
                 ("RenderFailed", Retry::AfterChange)
             }

@@ -4,7 +4,6 @@
 
 #![cfg(test)]
 
-#[allow(dead_code, reason = "a toolbox for tests, not all of which need every tool")]
 mod support;
 
 mod argocd;
@@ -26,6 +25,7 @@ mod moving_in;
 mod own_crd;
 mod peers;
 mod plans;
+mod post_hook_failure;
 mod public_charts;
 mod real_node;
 mod sources;

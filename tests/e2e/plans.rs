@@ -365,7 +365,7 @@ fn diff_and_the_operator_agree_about_public_charts_that_make_passwords() {
             assert_mentions(&shown, &[&digest]);
             let approved = t.hrr("approve db --wait");
             approved.ok();
-            diff_of(&t, &release.wait_ready(revision), "", 0);
+            assert_eq!(diff_of(&t, &release.wait_ready(revision), "", 0).stdout, "");
         }
     }
 }

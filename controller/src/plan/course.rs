@@ -65,6 +65,8 @@ pub fn salt(history: &History) -> String {
 pub fn next_action(history: &History, ledger: &Ledger) -> Action {
     let was_deployed = history.in_force().iter().any(|entry| {
         matches!(entry.status, Status::Deployed | Status::Superseded | Status::Uninstalling)
+            // Helm upgrades over its own failed install, which may have been running ever since.
+            || entry.status == Status::Failed && entry.claimant.is_none()
     });
     if was_deployed || ledger.deployed.is_some() { Action::Upgrade } else { Action::Install }
 }
@@ -148,9 +150,13 @@ mod tests {
             (&[Superseded, Uninstalled], Action::Install),
         ];
         for (statuses, expected) in cases {
-            let entries = statuses.iter().map(|&status| Entry { status, ..Entry::default() });
-            let action = next_action(&History(entries.collect()), &Ledger::default());
+            let ours =
+                |&status| Entry { status, claimant: Some(<_>::default()), ..Entry::default() };
+            let action =
+                next_action(&History(statuses.iter().map(ours).collect()), &Ledger::default());
             assert_eq!(action, expected, "{statuses:?}");
         }
+        let helms = History(vec![Entry { status: Failed, ..Entry::default() }]);
+        assert_eq!(next_action(&helms, &Ledger::default()), Action::Upgrade);
     }
 }

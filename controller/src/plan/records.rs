@@ -38,7 +38,7 @@ impl Stage {
 }
 
 /// The resource that a record was written for.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Claimant {
     /// Its namespace.
     pub namespace: String,

@@ -42,14 +42,13 @@ impl Worker {
         live: Option<Vec<Option<Value>>>,
     ) -> Result<()> {
         let attempt = self.status.ledger.attempt.clone().ok_or(Error::Outdated)?;
-        let started = attempt.since.as_ref().map_or_else(whole_seconds, |since| since.0);
-        match self.run_attempt(&mut stored, attempt.action, manifest, live).await {
+        let result = self.run_attempt(&mut stored, attempt.action, manifest, live).await;
+        let since = self.faulty_since.take().unwrap_or_else(whole_seconds);
+        let is_patient = pacing::deadline(since, self.release.resource.timeout()) > Instant::now();
+        match result {
             Err(error) if error.is_race() => Err(error),
-            Err(error)
-                if error.is_transient()
-                    && pacing::deadline(started, self.release.resource.timeout())
-                        > Instant::now() =>
-            {
+            Err(error) if error.is_transient() && is_patient => {
+                self.faulty_since = Some(since);
                 Err(error)
             }
             Err(error) => self.fail(stored, attempt.action, &error).await,
@@ -88,6 +87,14 @@ impl Worker {
                 }
                 if let Some(event) = has_hooks(stored, after) {
                     self.begin_post_hooks(stored, event).await?;
+                }
+            } else if action != Action::Rollback
+                && after.is_some_and(|event| hooks::are_yet_to_run(&stored.record, event))
+            {
+                // A retry: the hooks may have failed for want of an object. As in an adoption, expired Jobs stay gone.
+                self.roll_out(&manifest.objects, Action::Adopt, None).await?;
+                if self.is_waiting() {
+                    return Ok(());
                 }
             }
             if let Some(event) = has_hooks(stored, after) {

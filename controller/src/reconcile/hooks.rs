@@ -33,6 +33,10 @@ pub fn reset_unless_done(record: &mut Record, event: Event) {
     }
 }
 
+pub fn are_yet_to_run(record: &Record, event: Event) -> bool {
+    record.hooks_for(event).iter().all(|&index| record.hooks[index].last_run.phase == Phase::None)
+}
+
 pub fn reset(record: &mut Record, event: Event) {
     for index in record.hooks_for(event) {
         record.hooks[index].last_run = LastRun::default();

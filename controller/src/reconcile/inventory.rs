@@ -20,6 +20,11 @@ fn identities(objects: &[Object]) -> HashSet<Identity> {
 
 /// Notes that a revision with these objects is about to begin.
 pub fn expect(status: &mut Status, objects: Vec<Object>) {
+    // An uninstall goes by the newest record, even one that failed.
+    let kept: HashSet<_> = objects.iter().filter(|object| object.keep).map(identity).collect();
+    for object in status.objects.iter_mut().chain(&mut status.ledger.strays) {
+        object.keep |= kept.contains(&identity(object));
+    }
     let (deployed, wanted) = (identities(&status.objects), identities(&objects));
     let added = objects.into_iter().filter(|object| !deployed.contains(&identity(object)));
     let dropped = status.objects.iter().filter(|object| !wanted.contains(&identity(object)));

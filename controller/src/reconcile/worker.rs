@@ -56,6 +56,8 @@ pub struct Worker {
     /// The last failure of a step, until it has been got past.
     pub(super) setback: Option<Setback>,
     pub(super) failures: u32,
+    /// Since when passing faults have kept the attempt from going on.
+    pub(super) faulty_since: Option<Timestamp>,
     /// How many passes in a row could not observe, tend or report.
     troubles: u32,
     /// A status that is about to change again is not written before then.
@@ -120,6 +122,7 @@ impl Worker {
             awaited: HashMap::new(),
             setback: None,
             failures: 0,
+            faulty_since: None,
             troubles: 0,
             quiet_until: None,
             events: Vec::new(),

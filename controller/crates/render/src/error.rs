@@ -52,6 +52,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the render was stopped by its time budget, which alone depends on the machine.
+    pub fn ran_out_of_time(&self) -> bool {
+        self.to_string().contains("exceeded its time budget")
+    }
+
     pub(crate) fn values(cause: gotemplate::Error) -> Error {
         Error::Values(cause.to_string())
     }

@@ -96,7 +96,10 @@ fn chart(
     match &chart {
         Some(chart) => draft.use_chart(url, chart, revision)?,
         None if url.starts_with("oci://") => draft.use_oci(url, revision)?,
-        None => draft.use_git(url, revision, &folder)?,
+        None => {
+            draft.use_git(url, revision, &folder)?;
+            draft.note("hrr does not read .argocd-source*.yaml: if the chart's folder has one, move its parameters to the values");
+        }
     }
     let release = source.text("helm.releaseName")?;
     if several {
@@ -180,6 +183,9 @@ fn ignored_differences(draft: &mut Draft, spec: &mut Settings) -> Result<()> {
     for mut rule in spec.list("ignoreDifferences")? {
         let kind = rule.text("kind")?.filter(|kind| kind != "*");
         let (name, paths) = (rule.text("name")?, rule.texts("jsonPointers")?);
+        if kind.as_deref() == Some("Secret") {
+            draft.hold("ignoreDifferences covers a Secret: if the chart generates its data, hrr may replace that now or at an upgrade, so put the present value in the values");
+        }
         // With no paths, the rule would cover the whole object.
         if !paths.is_empty() {
             draft.drift().ignore.get_or_insert_default().push(DriftIgnore {
@@ -195,6 +201,9 @@ fn ignored_differences(draft: &mut Draft, spec: &mut Settings) -> Result<()> {
 }
 
 fn hand_over(draft: &mut Draft, application: &Value) {
+    if application["status"]["sync"]["status"] == "OutOfSync" {
+        draft.hold("it is OutOfSync, so hrr would deploy what Argo CD has not");
+    }
     let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
     for object in items(&application["status"]["resources"]) {
         let group = object["group"].as_str().unwrap_or_default();

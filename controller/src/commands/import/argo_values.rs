@@ -114,13 +114,11 @@ fn value_files(draft: &mut Draft, source: &mut Settings, context: &Context) -> R
             };
         if !is_beside {
             let (name, key) = (format!("{}-values", draft.name), format!("values-{index}.yaml"));
-            draft.note(format!("{place} is not in the chart's repository and revision: put it in ConfigMap {name} as {key}"));
-            elsewhere.push(ValuesFrom {
-                kind: ValuesKind::ConfigMap,
-                name,
-                key: Some(key),
-                ..ValuesFrom::default()
-            });
+            // The schemes of helm-secrets.
+            let is_secret = written.starts_with("secrets") && written.contains("://");
+            let kind = if is_secret { ValuesKind::Secret } else { ValuesKind::ConfigMap };
+            draft.note(format!("{place} is not in the chart's repository and revision: put it in {kind:?} {name} as {key}"));
+            elsewhere.push(ValuesFrom { kind, name, key: Some(key), ..ValuesFrom::default() });
             continue;
         }
         if path.contains(['*', '?', '[', '{']) && !path.contains("${") {

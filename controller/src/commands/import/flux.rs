@@ -167,7 +167,10 @@ fn actions(draft: &mut Draft, spec: &mut Settings) -> Result<()> {
         Some("CreateReplace") => None,
         None | Some("Skip") if skipped => Some(CrdPolicy::Skip),
         Some(_) => Some(CrdPolicy::CreateOnly),
-        None => None,
+        None => {
+            draft.note("Flux did not upgrade the chart's CRDs, while hrr does; see crds");
+            None
+        }
     };
 
     let retries =

@@ -206,7 +206,7 @@ fn argo_cd_policies() {
         ),
         (
             "ignoreDifferences: [{group: apps, kind: Deployment, jsonPointers: [/spec/replicas]}, {kind: Secret, jqPathExpressions: [.data]}]",
-            "drift: {ignore: [{kind: Deployment, paths: [/spec/replicas]}]}",
+            "drift: {ignore: [{kind: Deployment, paths: [/spec/replicas]}]}, approval: Manual",
             "spec.ignoreDifferences[1].jqPathExpressions is not",
         ),
     ];
@@ -217,6 +217,23 @@ fn argo_cd_policies() {
             note,
         );
     }
+}
+
+#[test]
+fn an_application_that_is_out_of_sync_waits_for_approval() {
+    let mut application: Value =
+        hrr_render::parse_objects(&application("source: {repoURL: r.example.com, chart: a}"))
+            .unwrap()
+            .remove(0);
+    application["status"] = serde_json::json!({"sync": {"status": "OutOfSync"}});
+    check(&application.to_string(), "approval: Manual", "OutOfSync");
+}
+
+#[test]
+fn encrypted_value_files_are_to_go_in_a_secret() {
+    let source =
+        "source: {repoURL: r.example.com, chart: a, helm: {valueFiles: ['secrets://s.yaml']}}";
+    check(&application(source), "valueFiles: null", "put it in Secret");
 }
 
 #[test]
