@@ -5,6 +5,19 @@ use std::process::Stdio;
 use crate::support::*;
 
 #[test]
+fn commands_take_a_context_and_complete_in_a_shell() {
+    let t = Test::new();
+    t.install("app", &chart("1.0.0", &[&config_map("app", "1")]), json!({})).wait_ready(1);
+
+    assert_mentions(&t.hrr("status app --context testbed").ok(), &["Ready"]);
+    assert_mentions(&t.hrr("status app --context other").fails(), &["other"]);
+    let script =
+        Ran::of(std::process::Command::new(env!("CARGO_BIN_EXE_hrr")).args(["completion", "bash"]))
+            .ok();
+    assert_mentions(&script, &["approve", "--context"]);
+}
+
+#[test]
 fn status_says_why_a_release_is_not_ready_and_what_to_do() {
     let t = Test::new();
     let app =

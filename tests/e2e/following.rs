@@ -212,6 +212,30 @@ fn lost_random_values_are_not_replaced_unasked() {
 
 /// Both halves need a cluster of their own, which is costly.
 #[test]
+fn a_new_kubernetes_version_upgrades_only_the_release_that_read_it() {
+    let t = Test::private();
+    let asks = t.install(
+        "asks",
+        &chart("1.0.0", &[&config_map("seen", "{{ .Capabilities.KubeVersion.Version }}")]),
+        json!({}),
+    );
+    let other = t.install(
+        "other",
+        &chart("2.0.0", &[&config_map("other", "{{ randAlpha 9 }}")]),
+        json!({}),
+    );
+    asks.wait_ready(1);
+    other.wait_ready(1);
+
+    t.cluster().start_api_server_with(&["--version=v1.34.3+next".into()]).must();
+
+    asks.wait_ready(2);
+    assert_eq!(value(&t, "seen"), "v1.34.3+next");
+    assert_mentions(&asks.wait_event("ClusterChanged"), &["v1.34.3+next"]);
+    other.reconcile().wait_ready(1);
+}
+
+#[test]
 fn following_survives_restarts_and_an_unreachable_api() {
     let t = Test::private();
     across_restarts(&t);

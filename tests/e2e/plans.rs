@@ -329,6 +329,28 @@ fn a_crd_that_only_a_change_of_policy_brings_waits_too() {
 }
 
 #[test]
+fn an_upgrade_that_deletes_a_volume_or_a_namespace_waits_by_default() {
+    let volume = json!({"capacity": {"storage": "1Mi"}, "accessModes": ["ReadWriteOnce"], "storageClassName": "unused", "hostPath": {"path": "/data"}});
+    for (kind, spec) in [("PersistentVolume", volume), ("Namespace", json!({}))] {
+        let t = Test::new();
+        let name = format!("{}-data", t.ns);
+        let object =
+            json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+        let release = t.install(
+            "app",
+            &chart("1.0.0", &[&object.to_string()]),
+            json!({"serviceAccountName": t.deployer()}),
+        );
+        release.wait_revision(1);
+
+        let message = release.upgrade(&chart("2.0.0", &[])).wait_reason("AwaitingApproval");
+
+        assert_mentions(&message, &[&format!("deletes {kind} {name}")]);
+        assert!(t.get(kind, &name)["metadata"]["deletionTimestamp"].is_null());
+    }
+}
+
+#[test]
 fn an_upgrade_that_deletes_a_claim_waits_by_default() {
     let t = Test::new();
     let release = t.install("app", &chart("1.0.0", &[CLAIM, &config_map("app", "1")]), json!({}));

@@ -15,7 +15,7 @@ const PAUSES: [Duration; 4] = [
     Duration::from_millis(250),
     Duration::from_secs(1),
     Duration::from_secs(4),
-    Duration::from_secs(60),
+    Duration::from_secs(10),
 ];
 /// Gathers a burst of changes into one look.
 const GATHER: Duration = Duration::from_millis(50);

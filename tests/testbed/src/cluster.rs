@@ -157,6 +157,11 @@ impl Cluster {
 
     /// Starts the API server on its usual port, killing one that runs, and waits until it is ready.
     pub fn start_api_server(&self) -> Result<()> {
+        self.start_api_server_with(&self.options.api_server_args)
+    }
+
+    /// The same, with these flags in place of [`ClusterOptions::api_server_args`].
+    pub fn start_api_server_with(&self, args: &[String]) -> Result<()> {
         self.stop_api_server();
         let mut command = self.command(&self.programs.kube_apiserver);
         command
@@ -189,8 +194,7 @@ impl Cluster {
             command.args(["--audit-policy-file=audit-policy.json", "--audit-log-path=audit.log"]);
             command.arg("--audit-log-maxsize=100000");
         }
-        let mut server =
-            self.sandbox.spawn("kube-apiserver", command.args(&self.options.api_server_args))?;
+        let mut server = self.sandbox.spawn("kube-apiserver", command.args(args))?;
         server.wait_until(|| self.api.request("GET", "/readyz", &[], None)?.success().map(drop))?;
         *lock(&self.api_server) = Some(server);
         Ok(())
