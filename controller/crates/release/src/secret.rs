@@ -250,10 +250,7 @@ mod tests {
         large["files"][0]["data"] = json!(noise(800_000));
         let written = Record { chart: to_raw_value(&large).unwrap().into(), ..record() };
         let read = Record::from_secret(&written.to_secret(NOW).unwrap()).unwrap();
-        assert_eq!(
-            chart(&read),
-            json!({"metadata": large["metadata"], "values": large["values"], "files": []})
-        );
+        assert_eq!(chart(&read), json!({"metadata": large["metadata"], "values": large["values"]}));
         assert_eq!(read.digest(), written.digest());
     }
 
