@@ -381,7 +381,7 @@ fn diff_and_the_operator_agree_about_public_charts_that_make_passwords() {
     for name in ["postgresql-17.1.0", "rabbitmq-16.0.16"] {
         let t = Test::new();
         let release = t.install("db", &corpus_chart(name), json!({"approval": "Manual"}));
-        for (revision, values) in [(1, ""), (2, "podLabels: {tier: gold}")] {
+        for (revision, values) in [(1, ""), (2, "commonAnnotations: {tier: gold}")] {
             let digest = waiting_digest(release.change(json!({"values": values})));
             let shown = exits(t.hrr("diff db --allow-source-net 127.0.0.0/8"), 1).stdout;
             assert_mentions(&shown, &[&digest]);
