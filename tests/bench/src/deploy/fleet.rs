@@ -1,68 +1,72 @@
 //! The releases that every contender deploys, and the cluster made ready for them.
 
-use std::collections::HashSet;
+use std::fs;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
-use std::{fs, thread};
 
-use anyhow::{Result, bail, ensure};
-use hrr_testbed::{Api, Chart, Cluster, Repository};
+use anyhow::{Result, ensure};
+use hrr_testbed::{Chart, Repository, items};
 use serde_json::{Value, json};
 
-use super::Args;
+use super::{Args, clutter};
+use crate::parallel::{WRITERS, in_parallel};
+use crate::stage::{Stage, output};
+use crate::watch::{Progress, Step};
 
-/// How many requests the benchmark itself makes at a time.
-pub const WRITERS: usize = 8;
-const PATIENCE: Duration = Duration::from_secs(3600);
+/// The annotation that holds the revision.
+pub const ANNOTATION: &str = "bench-revision";
 
 pub struct Fleet {
-    pub cluster: Arc<Cluster>,
+    pub stage: Stage,
     pub repository: Repository,
     pub chart: Chart,
-    pub archive: PathBuf,
     pub releases: usize,
     pub namespaces: usize,
+    archive: PathBuf,
     values: Value,
+    /// Where the values hold the annotations.
+    annotations: String,
 }
 
 impl Fleet {
-    pub fn prepare(cluster: &Arc<Cluster>, args: &Args) -> Result<Self> {
+    pub fn prepare(args: &Args, releases: usize) -> Result<Self> {
+        let stage = Stage::start()?;
         let chart = match &args.chart {
             Some(path) => Chart::from_archive(&fs::read(path)?)?,
-            None => {
-                let folder = cluster.sandbox().path().join("web");
-                let made = cluster
-                    .command(&cluster.programs().helm)
-                    .arg("create")
-                    .arg(&folder)
-                    .output()?;
-                ensure!(made.status.success(), "helm create failed");
-                Chart::from_folder(&folder)?
-            }
+            None => stage.starter_chart()?,
         };
+        let mut values = json!(args.values);
+        let map = args.annotations.split('.').try_fold(&mut values, |value, key| {
+            value.as_object_mut().map(|map| map.entry(key).or_insert(json!({})))
+        });
+        ensure!(
+            map.is_some_and(|map| map.is_object()),
+            "{} is no map in the values",
+            args.annotations
+        );
         let fleet = Self {
-            cluster: cluster.clone(),
             repository: Repository::start()?,
-            archive: cluster.sandbox().write("chart.tgz", chart.archive()?)?,
+            archive: stage.cluster.sandbox().write("chart.tgz", chart.archive()?)?,
+            stage,
             chart,
-            releases: args.releases,
-            namespaces: args.namespaces,
-            values: serde_json::from_str(&args.values)?,
+            releases,
+            // An empty namespace would cost Flux a source, and the others nothing.
+            namespaces: args.namespaces.get().min(releases),
+            values,
+            annotations: args.annotations.clone(),
         };
+        ensure!(
+            fleet.helm(&["template"], "name", "namespace", 1)?.contains(ANNOTATION),
+            "the chart does not read {}, so the upgrade would change nothing: set --annotations",
+            args.annotations
+        );
         fleet.repository.add(&fleet.chart)?;
         in_parallel(fleet.namespaces, WRITERS, |index| {
-            fleet.add_namespace(&fleet.namespace(index))
+            fleet.stage.add_namespace(&fleet.namespace(index))
         })?;
         if args.clutter {
-            fleet.add_clutter()?;
+            clutter::add(&fleet)?;
         }
         Ok(fleet)
-    }
-
-    pub fn api(&self) -> &Api {
-        self.cluster.api()
     }
 
     pub fn name(&self, index: usize) -> String {
@@ -73,71 +77,38 @@ impl Fleet {
         format!("team-{}", index % self.namespaces)
     }
 
-    /// Each revision changes the pod template.
     pub fn values(&self, revision: u32) -> Value {
         let mut values = self.values.clone();
-        values["podAnnotations"] = json!({"revision": revision.to_string()});
+        let annotations =
+            self.annotations.split('.').fold(&mut values, |value, key| &mut value[key]);
+        annotations[ANNOTATION] = json!(revision.to_string());
         values
     }
 
-    pub fn apply(&self, namespace: &str, object: &Value) -> Result<()> {
-        self.api().apply("bench", namespace, object).map(drop)
-    }
-
-    pub fn add_namespace(&self, name: &str) -> Result<()> {
-        self.apply(
-            "",
-            &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}),
-        )
-    }
-
-    fn add_clutter(&self) -> Result<()> {
-        in_parallel(500, WRITERS, |index| {
-            let group = format!("g{index}.example.com");
-            let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
-            let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": "Thing", "plural": "things"}, "versions": [version]});
-            let metadata = json!({"name": format!("things.{group}")});
-            self.apply("", &json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata, "spec": spec}))
-        })?;
-        in_parallel(20_000, WRITERS, |index| {
-            let secret = json!({"metadata": {"name": format!("other-{index}")}, "stringData": {"key": "x".repeat(1000)}});
-            self.api()
-                .post(&self.api().collection("Secret", &self.namespace(index))?, &secret)?
-                .success()
-                .map(drop)
-        })
+    /// Runs `helm VERB NAME CHART` with a revision's values, and returns its output.
+    pub fn helm(
+        &self,
+        verb: &[&str],
+        name: &str,
+        namespace: &str,
+        revision: u32,
+    ) -> Result<String> {
+        let mut command = self.stage.helm();
+        command.args(verb).arg(name).arg(&self.archive).args(["-n", namespace, "--set-json"]);
+        output(command.arg(self.values(revision).to_string()))
     }
 
     /// Applies a resource for each release, and waits until each has been seen `Ready` for what was applied.
     pub fn converge(
         &self,
-        kind: &str,
+        progress: &Progress,
         revision: u32,
         resource: impl Fn(usize) -> Value + Sync,
     ) -> Result<()> {
-        let (collection, started) = (self.api().collection(kind, "")?, Instant::now());
-        thread::scope(|scope| {
-            let writing = scope.spawn(|| {
-                in_parallel(self.releases, WRITERS, |index| {
-                    self.apply(&self.namespace(index), &resource(index))
-                })
-            });
-            let mut ready = HashSet::new();
-            // The server closes a watch that falls behind.
-            while started.elapsed() < PATIENCE {
-                for event in self.api().watch(&collection, PATIENCE)? {
-                    let object = &event?["object"];
-                    if is_ready(object, revision) {
-                        ready.insert(object["metadata"]["name"].to_string());
-                    }
-                    if ready.len() == self.releases {
-                        return joined(writing);
-                    }
-                }
-            }
-            joined(writing)?;
-            bail!("only {} releases became ready", ready.len())
-        })
+        in_parallel(self.releases, WRITERS, |index| {
+            self.stage.apply(&self.namespace(index), &resource(index))
+        })?;
+        progress.wait(self.releases, Step::Ready(revision.into()))
     }
 
     /// Fails unless every release has this revision deployed, whatever the contender said.
@@ -146,44 +117,9 @@ impl Fleet {
             "/api/v1/secrets?labelSelector=owner%3Dhelm,status%3Ddeployed,version%3D{revision}"
         );
         let accept = ("accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1");
-        let records = self.api().request("GET", &path, &[accept], None)?.success()?;
-        let count = records["items"].as_array().map_or(0, Vec::len);
+        let records = self.stage.api().request("GET", &path, &[accept], None)?.success()?;
+        let count = items(&records["items"]).count();
         ensure!(count == self.releases, "{count} releases are at revision {revision}");
         Ok(())
     }
-}
-
-/// Whether a resource is `Ready` at this generation.
-pub fn is_ready(resource: &Value, generation: u32) -> bool {
-    let mut conditions = resource["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.any(|condition| {
-        condition["type"] == "Ready"
-            && condition["status"] == "True"
-            && condition["observedGeneration"] == generation
-    })
-}
-
-/// Does `work` for each index below `count`, on so many threads.
-pub fn in_parallel(
-    count: usize,
-    threads: usize,
-    work: impl Fn(usize) -> Result<()> + Sync,
-) -> Result<()> {
-    let next = AtomicUsize::new(0);
-    let worker = || {
-        std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
-            .take_while(|index| *index < count)
-            .try_for_each(&work)
-    };
-    thread::scope(|scope| {
-        (0..threads)
-            .map(|_| scope.spawn(worker))
-            .collect::<Vec<_>>()
-            .into_iter()
-            .try_for_each(joined)
-    })
-}
-
-pub fn joined<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

@@ -9,17 +9,21 @@ use anyhow::{Context, Result, ensure};
 use hrr_testbed::{Port, Process, wait};
 use serde_json::json;
 
-use super::fleet::{Fleet, WRITERS, in_parallel};
-use super::{Args, Contender, process};
+use super::fleet::Fleet;
+use super::{Args, Contender};
+use crate::parallel::{WRITERS, in_parallel};
+use crate::process;
+use crate::watch::Progress;
 
 pub struct Flux<'a> {
     fleet: &'a Fleet,
     controllers: [Process; 2],
+    progress: Progress,
     _ports: Vec<Port>,
 }
 
 impl<'a> Flux<'a> {
-    pub fn start(fleet: &'a Fleet, args: &Args) -> Result<Self> {
+    pub fn start(fleet: &'a Fleet, args: &Args, concurrency: usize) -> Result<Self> {
         let (programs, crds) = args
             .flux
             .as_ref()
@@ -30,13 +34,17 @@ impl<'a> Flux<'a> {
             let is_flux = |crd: &&serde_json::Value| {
                 crd["spec"]["group"].as_str().is_some_and(|group| group.ends_with("fluxcd.io"))
             };
-            definitions.iter().filter(is_flux).try_for_each(|crd| fleet.apply("", crd))?;
+            definitions.iter().filter(is_flux).try_for_each(|crd| fleet.stage.apply("", crd))?;
         }
         wait::until(Duration::from_secs(60), || {
-            fleet.api().list("HelmRelease", "", "").and(fleet.api().list("OCIRepository", "", ""))
+            fleet.stage.api().list("HelmRelease", "", "").and(fleet.stage.api().list(
+                "OCIRepository",
+                "",
+                "",
+            ))
         })?;
         let (cluster, ports) =
-            (&fleet.cluster, (0..5).map(|_| Port::reserve()).collect::<Result<Vec<_>>>()?);
+            (&fleet.stage.cluster, (0..5).map(|_| Port::reserve()).collect::<Result<Vec<_>>>()?);
         let storage = cluster.sandbox().path().join("artifacts");
         fs::create_dir(&storage)?;
         let start = |name: &str, ports: &[Port], flags: &[String]| {
@@ -62,13 +70,13 @@ impl<'a> Flux<'a> {
             "--concurrent=10".into(),
             "--helm-cache-max-size=200".into(),
         ];
-        let helm_flags =
-            [format!("--concurrent={}", args.flux_concurrency), "--requeue-dependency=1s".into()];
+        let helm_flags = [format!("--concurrent={concurrency}"), "--requeue-dependency=1s".into()];
         let controllers = [
             start("source-controller", &ports[0..2], &source_flags)?,
             start("helm-controller", &ports[2..4], &helm_flags)?,
         ];
-        Ok(Self { fleet, controllers, _ports: ports })
+        let progress = Progress::follow(fleet.stage.api(), "HelmRelease")?;
+        Ok(Self { fleet, controllers, progress, _ports: ports })
     }
 }
 
@@ -86,7 +94,7 @@ impl Contender for Flux<'_> {
             );
             for object in [repository, chart] {
                 in_parallel(fleet.namespaces, WRITERS, |index| {
-                    fleet.apply(&fleet.namespace(index), &object)
+                    fleet.stage.apply(&fleet.namespace(index), &object)
                 })?;
             }
         }
@@ -96,15 +104,13 @@ impl Contender for Flux<'_> {
             "driftDetection": {"mode": "enabled"},
             "values": fleet.values(revision),
         });
-        fleet.converge("HelmRelease", revision, |index| {
+        fleet.converge(&self.progress, revision, |index| {
             json!({"apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease", "metadata": {"name": fleet.name(index)}, "spec": spec})
         })
     }
 
     fn cost(&mut self) -> Result<(f64, Option<f64>)> {
-        let sum = |of: fn(u32) -> Result<f64>| {
-            self.controllers.iter().map(|controller| of(controller.id())).sum::<Result<f64>>()
-        };
-        Ok((sum(process::cpu_seconds)?, Some(sum(process::peak_mib)?)))
+        process::total(&self.controllers.each_ref().map(Process::id))
+            .map(|(cpu, mib)| (cpu, Some(mib)))
     }
 }
