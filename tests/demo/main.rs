@@ -73,6 +73,7 @@ fn link_programs(cluster: &Cluster) -> Result<PathBuf> {
     fs::create_dir(&bin)?;
     for (name, program) in [
         ("hrr", Path::new(HRR)),
+        ("kubectl-hrr", Path::new(HRR)),
         ("kubectl", &programs.kubectl),
         ("helm", &programs.helm),
         ("helm3", &programs.helm3),
@@ -106,11 +107,13 @@ The cluster stays up until Ctrl-C, which removes it. In another terminal:
   export KUBECONFIG={kubeconfig}
   export PATH={bin}:$PATH
 
-  kubectl describe hrr hello
+  hrr status hello
   kubectl patch hrr hello --type=merge -p '{{"spec":{{"valuesObject":{{"replicaCount":3}}}}}}'
+  hrr diff -f {folder}/hello.yaml
   helm history hello
   kubectl delete hrr hello
 
+The chart repository is on loopback, so `hrr diff hello` needs `--allow-source-net 127.0.0.0/8`.
 The resource and the logs of the operator and the control plane are in {folder}."#,
         kubeconfig = cluster.kubeconfig().display(),
         bin = bin.display(),
