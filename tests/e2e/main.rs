@@ -21,6 +21,7 @@ mod install;
 mod installation;
 mod leader;
 mod lifecycle;
+mod manual;
 mod moving_in;
 mod own_crd;
 mod peers;
