@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use hrr_testbed::{Api, items, lock};
+use hrr_testbed::{Api, items, lock, wait};
 use serde_json::{Value, json};
 
 use crate::stage::PATIENCE;
@@ -62,7 +62,9 @@ fn forward(api: &Api, collection: &str, to: &Sender<Result<Step>>) -> Result<()>
     let mut seen = HashSet::new();
     // The server closes a watch that falls behind, and the client one that is silent for long.
     loop {
-        for event in api.watch(collection, WATCH_LIMIT)?.map_while(Result::ok) {
+        // The server answers 429 for a moment after the CRD has changed.
+        let events = wait::until(Duration::from_secs(10), || api.watch(collection, WATCH_LIMIT))?;
+        for event in events.map_while(Result::ok) {
             let Some(step) = step(&event)? else { continue };
             let uid = event["object"]["metadata"]["uid"].to_string();
             if seen.insert((uid, step)) {
