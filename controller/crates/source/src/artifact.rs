@@ -1,10 +1,11 @@
 //! A packaged chart that a listing has named, and its download.
 
+use std::io::Read;
 use std::sync::Arc;
 
 use url::Url;
 
-use crate::cache::Loaded;
+use crate::cache::{Loaded, Weigh};
 use crate::charts::{Digest, Parsed};
 use crate::context::Context;
 use crate::net::shown;
@@ -43,7 +44,7 @@ impl Artifact {
         }
     }
 
-    async fn load<V: crate::cache::Weigh>(
+    async fn load<V: Weigh>(
         &self,
         cx: &Context,
         convert: impl FnOnce(&Context, Vec<u8>, Digest) -> Result<Arc<V>, Error> + Send + 'static,
@@ -65,10 +66,11 @@ impl Artifact {
                     }
                 };
                 // On disk while it waits for a thread, so that many downloads at once take little memory.
-                let spool = response.success()?.spool(limits::ARCHIVE).await?;
+                let mut spool = response.success()?.spool(limits::ARCHIVE).await?;
                 let owner = cx.clone();
                 let job = cx.compute(move |_| {
-                    let archive = spool.into_bytes()?;
+                    let mut archive = Vec::new();
+                    spool.read_to_end(&mut archive).map_err(Error::temporary_file)?;
                     let digest = Digest::of(&archive);
                     expected.map_or(Ok(()), |expected| digest.verify(expected))?;
                     convert(&owner, archive, digest)

@@ -5,13 +5,13 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
 use hrr_render::{Chart, File};
+use parking_lot::Mutex;
 use sha2::{Digest as _, Sha256};
 
 use crate::cache::Weigh;
-use crate::gate::lock;
 use crate::{Error, ErrorKind};
 
 /// A SHA-256 hash.
@@ -94,12 +94,12 @@ impl Charts {
         floating: bool,
         parse: impl FnOnce() -> Result<Chart, hrr_render::Error>,
     ) -> Result<Arc<Parsed>, Error> {
-        if let Some(known) = lock(&self.0).get(&digest).and_then(Weak::upgrade) {
+        if let Some(known) = self.0.lock().get(&digest).and_then(Weak::upgrade) {
             return Ok(known);
         }
         let parsed =
             Arc::new(Parsed { chart: Arc::new(parse().map_err(Error::chart)?), digest, floating });
-        let mut charts = lock(&self.0);
+        let mut charts = self.0.lock();
         charts.retain(|_, chart| chart.strong_count() > 0);
         // Somebody with other credentials may have parsed the same bytes meanwhile.
         let first = charts.entry(digest).or_insert_with(|| Arc::downgrade(&parsed)).upgrade();

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use url::Url;
 
-use crate::cache::{self, Cache, Freshness, Key, Loaded, Weigh};
+use crate::cache::{Cache, Freshness, Key, Loaded, Weigh};
 use crate::charts::Charts;
 use crate::gate::Gates;
 use crate::net::Network;
@@ -151,7 +151,7 @@ impl Context {
             ErrorKind::Unavailable.because(format!("cannot start a thread: {cause}"))
         })?;
         match tokio::time::timeout(self.shared.timeout, receiver).await {
-            Ok(result) => result.map_err(|_| cache::interrupted())?,
+            Ok(result) => result.map_err(|_| Error::interrupted())?,
             Err(_) => {
                 overdue.0.store(true, Ordering::Relaxed);
                 Err(ErrorKind::TooLarge
@@ -171,6 +171,6 @@ impl Overdue {
     }
 
     pub fn check(&self) -> Result<(), Error> {
-        if self.0.load(Ordering::Relaxed) { Err(cache::interrupted()) } else { Ok(()) }
+        if self.0.load(Ordering::Relaxed) { Err(Error::interrupted()) } else { Ok(()) }
     }
 }

@@ -69,6 +69,10 @@ impl Error {
         matches!(self.kind, ErrorKind::NotFound | ErrorKind::DigestMismatch)
     }
 
+    pub(crate) fn interrupted() -> Error {
+        ErrorKind::Unavailable.because("the fetch was interrupted by an internal fault")
+    }
+
     pub(crate) fn temporary_file(cause: std::io::Error) -> Error {
         ErrorKind::Unavailable.because(format!("cannot use the temporary directory: {cause}"))
     }

@@ -1,8 +1,9 @@
 //! Limits how much one tenant does at once, without making anyone else wait for it.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// A place in a gate, given back on drop. It is empty only if the semaphore was closed, which nothing does.
@@ -24,7 +25,7 @@ impl Gates {
     }
 
     fn gate(&self, name: &str) -> Arc<Semaphore> {
-        let mut open = lock(&self.open);
+        let mut open = self.open.lock();
         open.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
             open.retain(|_, gate| gate.strong_count() > 0);
             let gate = Arc::new(Semaphore::new(self.width));
@@ -32,9 +33,4 @@ impl Gates {
             gate
         })
     }
-}
-
-/// Locks state that stays valid even if a holder panicked.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -99,7 +99,7 @@ impl Sources {
                 let url = net::parse_url(url)?;
                 let cx = context(&url);
                 let artifact = repository::resolve(&cx, &url, chart.trim(), given(version)).await?;
-                packaged(&cx, &artifact, request, false).await
+                packaged(&cx, &artifact, request).await
             }
             Location::Oci { url, version, digest, plain_http } => {
                 let reference =
@@ -107,7 +107,7 @@ impl Sources {
                 let cx = context(reference.repository.served());
                 self.shared.prefixes.check(reference.repository.url())?;
                 let artifact = oci::resolve(&cx, &reference).await?;
-                let fetched = packaged(&cx, &artifact, request, reference.digest.is_some()).await?;
+                let fetched = packaged(&cx, &artifact, request).await?;
                 reference.check_pinned_version(&fetched.chart.metadata().version)?;
                 Ok(fetched)
             }
@@ -120,12 +120,7 @@ impl Sources {
     }
 }
 
-async fn packaged(
-    cx: &Context,
-    artifact: &Artifact,
-    request: &Request,
-    pinned: bool,
-) -> Result<Fetched, Error> {
+async fn packaged(cx: &Context, artifact: &Artifact, request: &Request) -> Result<Fetched, Error> {
     let parsed = artifact.chart(cx).await?;
     let value_file = |name: &String| {
         let inside = path::normalize(name).ok_or_else(|| {
@@ -146,7 +141,6 @@ async fn packaged(
         digest: artifact.manifest_digest().unwrap_or(parsed.digest).to_string(),
         content: parsed.digest.to_string(),
         chart: parsed.chart.clone(),
-        pinned,
     })
 }
 

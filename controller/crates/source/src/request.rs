@@ -126,6 +126,4 @@ pub struct Fetched {
     pub content: String,
     /// The contents of the request's value files, in its order.
     pub value_files: Vec<Vec<u8>>,
-    /// Whether the request names its content by a hash, so that looking again cannot give anything else.
-    pub pinned: bool,
 }

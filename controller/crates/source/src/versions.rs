@@ -1,13 +1,13 @@
 //! Picks from a list of versions the one that Helm would.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use hrr_render::semver::{Range, Version};
+use parking_lot::Mutex;
 
 use crate::context::Context;
 use crate::error::{NAMED, excerpt, some_of};
-use crate::gate::lock;
 use crate::{Error, ErrorKind};
 
 /// The most answers that one list remembers.
@@ -43,7 +43,7 @@ impl Versions {
     /// first.
     pub async fn pick(&self, cx: &Context, wanted: Option<&str>) -> Result<Pick, Error> {
         let wanted = wanted.unwrap_or("*");
-        if let Some(known) = lock(&self.picked).get(wanted) {
+        if let Some(known) = self.picked.lock().get(wanted) {
             return known.clone();
         }
         let range = parse_range(wanted)?;
@@ -53,7 +53,7 @@ impl Versions {
             let (list, wanted) = (self.list.clone(), wanted.to_owned());
             cx.compute(move |_| Ok(search(&list, &wanted, &range))).await?
         };
-        let mut picked = lock(&self.picked);
+        let mut picked = self.picked.lock();
         if picked.len() >= REMEMBERED {
             picked.clear();
         }

@@ -4,29 +4,26 @@
 //! configuration belongs to the registry that it names.
 
 mod docker;
+mod login;
 mod scope;
+mod secret;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use reqwest::header::HeaderValue;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use url::Url;
 
 use crate::charts::Digest;
 use crate::error::some_of;
 use crate::{Error, ErrorKind};
+pub(crate) use login::Login;
 use scope::Scope;
+pub(crate) use secret::Tls;
+use secret::{PRIVATE_KEY_KEYS, Secret};
 
 const TOKEN_KEYS: &[&str] = &["bearerToken", "token"];
 const DOCKER_KEYS: &[&str] = &[".dockerconfigjson", ".dockercfg"];
-const CA_KEYS: &[&str] = &["ca.crt", "caFile"];
-const CERTIFICATE_KEYS: &[&str] = &["tls.crt", "certFile", "tlsClientCertData"];
-const PRIVATE_KEY_KEYS: &[&str] = &["tls.key", "keyFile", "tlsClientCertKey"];
 
 /// What a release holds to get at its source. The default is nothing. Clones are cheap.
 #[derive(Clone, Default)]
@@ -40,24 +37,6 @@ struct Contents {
     tls: Tls,
     secrets: Vec<String>,
     fingerprint: Digest,
-}
-
-#[derive(Clone)]
-pub(crate) enum Login {
-    Password {
-        username: String,
-        password: String,
-    },
-    Bearer(String),
-    /// An OAuth refresh token, which only a registry's token service accepts.
-    Refresh(String),
-}
-
-/// Certificates to trust, and one to present.
-pub(crate) struct Tls {
-    pub authorities: Vec<CertificateDer<'static>>,
-    pub identity: Option<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)>,
-    pub fingerprint: Digest,
 }
 
 impl Credentials {
@@ -145,105 +124,13 @@ impl fmt::Debug for Credentials {
     }
 }
 
-impl Login {
-    /// Some servers take a token as either half, with the other empty.
-    fn password(username: Option<&str>, password: Option<&str>) -> Option<Login> {
-        username.or(password)?;
-        let (username, password) =
-            (username.unwrap_or_default().into(), password.unwrap_or_default().into());
-        Some(Login::Password { username, password })
-    }
-
-    /// The `Authorization` header that presents it.
-    pub fn header(&self) -> Result<Option<HeaderValue>, Error> {
-        let text = match self {
-            Login::Password { username, password } => {
-                format!("Basic {}", basic(username, password))
-            }
-            Login::Bearer(token) => format!("Bearer {token}"),
-            Login::Refresh(_) => return Ok(None),
-        };
-        let mut header = HeaderValue::try_from(text)
-            .map_err(|_| invalid("the token holds a control character"))?;
-        header.set_sensitive(true);
-        Ok(Some(header))
-    }
-
-    fn secrets(&self) -> Vec<String> {
-        match self {
-            Login::Password { username, password } => {
-                vec![
-                    if password.is_empty() { username } else { password }.clone(),
-                    basic(username, password),
-                ]
-            }
-            Login::Bearer(token) | Login::Refresh(token) => vec![token.clone()],
-        }
-    }
-}
-
-fn basic(username: &str, password: &str) -> String {
-    STANDARD.encode(format!("{username}:{password}"))
-}
-
 fn invalid(message: impl Into<Arc<str>>) -> Error {
     ErrorKind::Invalid.because(message)
 }
 
-struct Secret<'a>(&'a BTreeMap<String, Vec<u8>>);
-
-impl<'a> Secret<'a> {
-    /// The first of `keys` that is not blank, without the byte order mark that some editors write.
-    fn find(&self, keys: &[&'static str]) -> Option<(&'static str, &'a [u8])> {
-        let present = keys.iter().filter_map(|&key| Some((key, self.0.get(key)?.as_slice())));
-        let mut values =
-            present.map(|(key, value)| (key, value.strip_prefix(b"\xef\xbb\xbf").unwrap_or(value)));
-        values.find(|(_, value)| !value.trim_ascii().is_empty())
-    }
-
-    /// A one-line value, without the line break that `echo` or `--from-file` leaves.
-    fn text(&self, keys: &[&'static str]) -> Result<Option<&'a str>, Error> {
-        let Some((key, value)) = self.find(keys) else { return Ok(None) };
-        let text = str::from_utf8(value)
-            .map_err(|_| invalid(format!("the Secret's {key} is not UTF-8 text")))?;
-        Ok(Some(text.trim_end_matches(['\r', '\n'])))
-    }
-
-    fn certificates(&self, keys: &[&'static str]) -> Result<Vec<CertificateDer<'static>>, Error> {
-        let Some((key, pem)) = self.find(keys) else { return Ok(Vec::new()) };
-        let certificates = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok();
-        let certificates = certificates.filter(|certificates| !certificates.is_empty());
-        certificates.ok_or_else(|| invalid(format!("the Secret's {key} is not a PEM certificate")))
-    }
-
-    fn tls(&self) -> Result<Tls, Error> {
-        let chain = self.certificates(CERTIFICATE_KEYS)?;
-        let identity = match (chain.is_empty(), self.find(PRIVATE_KEY_KEYS)) {
-            (true, None) => None,
-            (false, Some((key, pem))) => {
-                let unreadable = |_| {
-                    invalid(format!("the Secret's {key} is not an unencrypted PEM private key"))
-                };
-                Some((chain, PrivateKeyDer::from_pem_slice(pem).map_err(unreadable)?))
-            }
-            _ => {
-                return Err(invalid(
-                    "a client certificate needs both tls.crt and tls.key in the Secret",
-                ));
-            }
-        };
-        let parts = [CA_KEYS, CERTIFICATE_KEYS, PRIVATE_KEY_KEYS]
-            .map(|keys| self.find(keys).unwrap_or_default().1);
-        Ok(Tls {
-            authorities: self.certificates(CA_KEYS)?,
-            identity,
-            fingerprint: Digest::of_parts(parts),
-        })
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use super::login::basic;
     use super::*;
 
     fn read(pairs: &[(&str, &str)]) -> Result<Credentials, Error> {

@@ -50,8 +50,7 @@ pub(crate) async fn fetch(
             ErrorKind::Invalid.because("the revision is too long or holds a control character")
         );
     }
-    let pinned = ObjectId::from_hex(revision.as_bytes()).ok();
-    let target = match pinned {
+    let target = match ObjectId::from_hex(revision.as_bytes()).ok() {
         Some(commit) => Target { object: commit, commit },
         None => Remote::list(cx, url, revision)
             .await?
@@ -87,7 +86,6 @@ pub(crate) async fn fetch(
         digest,
         content: parsed.digest.to_string(),
         value_files: contents,
-        pinned: pinned.is_some() && !parsed.floating,
     })
 }
 

@@ -132,7 +132,7 @@ impl Remote {
     pub async fn download(&self, cx: &Context, object: ObjectId) -> Result<Pack, Error> {
         let response =
             self.server.post(cx, wire::fetch_request(&self.server.dialect, object)).await?;
-        let mut file = response.spool(limits::PACK).await?.into_file();
+        let mut file = response.spool(limits::PACK).await?;
         cx.compute(move |overdue| {
             let mut reader = wire::PackReader::new(BufReader::new(&file));
             let verdict = pack::survey(&mut reader, overdue);

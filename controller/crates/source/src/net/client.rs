@@ -15,7 +15,7 @@ use reqwest::{Client, Proxy};
 use url::{Host, Url};
 
 use super::tls;
-use crate::cache::{self, Freshness, Key, Loaded, Weigh};
+use crate::cache::{Freshness, Key, Loaded, Weigh};
 use crate::context::Context;
 use crate::error::root_cause;
 use crate::policy::Addresses;
@@ -73,7 +73,7 @@ impl Network {
                 // Reading the system's root certificates blocks.
                 let built =
                     tokio::task::spawn_blocking(move || build(settings, proxy, resolver)).await;
-                built.map_err(|_| cache::interrupted())?.map(Loaded::immutable)
+                built.map_err(|_| Error::interrupted())?.map(Loaded::immutable)
             }
         };
         cx.shared.memory.get(key, Freshness::Within(Duration::MAX), || async {}, load).await

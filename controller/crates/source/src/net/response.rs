@@ -1,7 +1,6 @@
 //! Responses, whose bodies can be read only up to a limit and until the request's deadline.
 
 use std::fs::File;
-use std::io::Read;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -23,11 +22,6 @@ pub(crate) struct Response {
     pub(super) route: String,
     pub(super) authorized: bool,
     pub(super) deadline: Instant,
-}
-
-/// A body in a temporary file that has no name, and so cannot outlive the process.
-pub(crate) struct Spool {
-    file: File,
 }
 
 impl Response {
@@ -75,7 +69,8 @@ impl Response {
         Ok(body)
     }
 
-    pub async fn spool(mut self, limit: Limit) -> Result<Spool, Error> {
+    /// The body in a temporary file that has no name, and so cannot outlive the process.
+    pub async fn spool(mut self, limit: Limit) -> Result<File, Error> {
         let file = tokio::fs::File::from_std(tempfile::tempfile().map_err(Error::temporary_file)?);
         let (mut writer, mut read) = (BufWriter::with_capacity(1 << 17, file), 0);
         while let Some(chunk) = self.chunk(&mut read, limit).await? {
@@ -84,7 +79,7 @@ impl Response {
         writer.flush().await.map_err(Error::temporary_file)?;
         let mut file = writer.into_inner();
         file.rewind().await.map_err(Error::temporary_file)?;
-        Ok(Spool { file: file.into_std().await })
+        Ok(file.into_std().await)
     }
 
     async fn chunk(&mut self, read: &mut u64, limit: Limit) -> Result<Option<Bytes>, Error> {
@@ -96,18 +91,6 @@ impl Response {
             limit.check(*read).map(|()| chunk)
         };
         next.await.map_err(|error| error.within(&self.route))
-    }
-}
-
-impl Spool {
-    pub fn into_file(self) -> File {
-        self.file
-    }
-
-    pub fn into_bytes(mut self) -> Result<Vec<u8>, Error> {
-        let mut bytes = Vec::new();
-        self.file.read_to_end(&mut bytes).map_err(Error::temporary_file)?;
-        Ok(bytes)
     }
 }
 

@@ -91,7 +91,7 @@ async fn download(
     let compressed = response
         .header(header::CONTENT_ENCODING)
         .is_some_and(|name| name.eq_ignore_ascii_case("gzip"));
-    let file = BufReader::new(response.spool(limits::INDEX).await?.into_file());
+    let file = BufReader::new(response.spool(limits::INDEX).await?);
     let job = cx.compute(move |overdue| {
         let text: Box<dyn Read> =
             if compressed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };

@@ -103,9 +103,8 @@ async fn a_revision_is_a_branch_tag_commit_or_range_in_either_protocol() {
         let sources = sources();
         let (by_tag, by_commit) =
             (sources.fetch(&git(&url, "1.x")).await, sources.fetch(&git(&url, &annotated)).await);
-        let summary =
-            [by_tag.unwrap(), by_commit.unwrap()].map(|fetched| (fetched.digest, fetched.pinned));
-        assert_eq!(summary, [(annotated.clone(), false), (annotated.clone(), true)]);
+        let digests = [by_tag.unwrap(), by_commit.unwrap()].map(|fetched| fetched.digest);
+        assert_eq!(digests, [annotated.as_str(); 2]);
         fails(
             sources.fetch(&git(&url, "both")).await,
             ErrorKind::Invalid,

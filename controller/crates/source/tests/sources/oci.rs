@@ -59,14 +59,14 @@ async fn a_digest_holds_while_its_tag_moves() {
     let first = registry.push(&Chart::new("app", "1.0.0").values("a: 1")).unwrap();
     for _ in 0..3 {
         let fetched = sources.fetch(&by_tag).await.unwrap();
-        assert_eq!((&fetched.digest, fetched.pinned), (&first, false));
+        assert_eq!(fetched.digest, first);
     }
     assert_eq!(registry.log().matches("\"GET /v2/charts/app/manifests/1.0.0").count(), 1);
 
     let second = registry.push(&Chart::new("app", "1.0.0").values("a: 2")).unwrap();
     assert_eq!(sources.fetch(&by_tag).await.unwrap().digest, second);
     let fetched = sources.fetch(&pinned(&url, Some("1.0.0"), &first)).await.unwrap();
-    assert_eq!((fetched.chart.file("values.yaml"), fetched.pinned), (Some(&b"a: 1"[..]), true));
+    assert_eq!(fetched.chart.file("values.yaml"), Some(&b"a: 1"[..]));
     fails(
         sources.fetch(&pinned(&url, Some("2.0.0"), &first)).await,
         ErrorKind::Invalid,
