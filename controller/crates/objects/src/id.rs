@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use crate::json::{self, text};
+use crate::json::text;
 
 /// Groups that the API server implements itself, besides those with no dot in their name. Others that end in
 /// `.k8s.io`, such as the Gateway API, are made of CRDs.
@@ -95,32 +95,6 @@ pub(crate) fn is_secret(object: &Value) -> bool {
     group_kind(object) == ("", "Secret")
 }
 
-/// The objects in a document. As in Helm's client, anything with `items` is a list whatever its kind, and an item of
-/// a list such as `ConfigMapList` need not repeat its type.
-pub fn flatten(mut document: Value) -> Vec<Value> {
-    let is_list = match document.get("items") {
-        Some(items) => items.is_array() || items.is_null(),
-        None => document["kind"] == "List",
-    };
-    if !is_list {
-        return vec![document];
-    }
-    let Some(Value::Array(items)) = json::remove(&mut document, "items") else { return Vec::new() };
-    let kind = text(&document["kind"]);
-    let kind = kind.strip_suffix("List").unwrap_or(kind);
-    let typed = |mut item: Value| {
-        if item.is_object()
-            && text(&item["kind"]).is_empty()
-            && text(&item["apiVersion"]).is_empty()
-        {
-            item["kind"] = kind.into();
-            item["apiVersion"] = document["apiVersion"].clone();
-        }
-        item
-    };
-    items.into_iter().map(typed).flat_map(flatten).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -146,17 +120,5 @@ mod tests {
             id("v1", "Namespace").holds_data()
                 && !id("servicebus.azure.com/v1", "Namespace").holds_data()
         );
-    }
-
-    #[test]
-    fn lists_are_expanded() {
-        let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {}});
-        let typed = json!({"apiVersion": "v1", "kind": "ConfigMapList", "items": [{"data": {}}]});
-        assert_eq!(
-            flatten(json!({"apiVersion": "v1", "kind": "List", "items": [map, typed]})),
-            [map.clone(), map]
-        );
-        assert!(flatten(json!({"kind": "List", "items": null})).is_empty());
-        assert_eq!(flatten(json!({"kind": "AllowList", "spec": {}})).len(), 1);
     }
 }

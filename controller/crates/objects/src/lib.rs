@@ -7,6 +7,7 @@
 
 pub mod argocd;
 pub mod crd;
+mod documents;
 pub mod fields;
 pub mod health;
 mod id;
@@ -19,4 +20,6 @@ pub mod teardown;
 #[cfg(test)]
 mod tests;
 
-pub use id::{ObjectId, flatten};
+pub use documents::{flatten, parse};
+pub use id::ObjectId;
+pub use json::items;

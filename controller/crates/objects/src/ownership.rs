@@ -9,7 +9,7 @@ use crate::json::{self, annotate, annotation};
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
-pub(crate) const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 
 /// A release, as the owner of objects.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -42,7 +42,7 @@ pub fn owner_of(object: &Value) -> Option<Owner> {
 
 /// Makes uninstalls and upgrades spare an object.
 pub fn keep(object: &mut Value) {
-    crate::json::annotate(object, RESOURCE_POLICY, "keep");
+    annotate(object, RESOURCE_POLICY, "keep");
 }
 
 /// Whether an uninstall spares this object of the manifest. Helm spares it whatever the policy says.

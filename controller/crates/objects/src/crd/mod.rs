@@ -4,16 +4,19 @@
 //! never taken back to an older chart's version, and never loses a version that objects are stored in. All that these
 //! rules need is kept in annotations on the CRD, so they hold across restarts, uninstalls and operators.
 
+mod loss;
+mod served;
+
+use loss::loss;
 use serde_json::{Value, json};
+pub use served::{ServedKind, is_served, kinds};
 use sha2::{Digest, Sha256};
 
 use crate::{
     fields::{self, Owners, holds_certificate},
-    json::{
-        self, annotate, annotation, condition, explanation, is_terminating, items, members, text,
-    },
+    json::{self, annotate, annotation, is_terminating},
     mend,
-    ownership::{self, Owner, RESOURCE_POLICY},
+    ownership::{self, Owner},
 };
 
 const OWNER: &str = "hrr.dev/release";
@@ -126,7 +129,7 @@ fn mark(desired: &Value, claim: &Claim) -> Value {
     annotate(&mut marked, OWNER, &claim.owner.to_string());
     annotate(&mut marked, CHART, &claim.chart);
     annotate(&mut marked, CHART_VERSION, &claim.chart_version);
-    annotate(&mut marked, RESOURCE_POLICY, "keep");
+    ownership::keep(&mut marked);
     marked
 }
 
@@ -166,77 +169,6 @@ fn check_owner(live: &Value, claim: &Claim) -> Result<Vec<String>, String> {
     Ok(former)
 }
 
-/// What would be lost by applying `desired`.
-fn loss(desired: &Value, live: &Value, claim: &Claim) -> Option<String> {
-    if let Some(stored) = items(&live["status"]["storedVersions"])
-        .iter()
-        .find(|name| version(desired, name).is_none())
-    {
-        return Some(format!(
-            "objects may be stored as {}, a version that the chart's CRD lacks",
-            text(stored)
-        ));
-    }
-    if desired["spec"]["scope"] != live["spec"]["scope"] {
-        return Some(format!(
-            "its scope is {}, and that cannot change",
-            text(&live["spec"]["scope"])
-        ));
-    }
-    // Helm never upgrades `crds/`, so people do it by hand, and nothing records from which chart. Only the content can
-    // show that such a CRD is ahead of ours.
-    let is_marked = annotation(live, OWNER).is_some();
-    let by_hand = Owners::of(live).fields(&["spec", "versions"]).include_other()
-        || claim.recognised && !is_marked;
-    if !by_hand || claim.take_ownership {
-        return None;
-    }
-    let lost = lost_part(desired, live)?;
-    // Over our own CRD, one that lacks something of ours is an older one, whatever else it has.
-    if (is_marked || claim.recognised) && lost_part(live, desired).is_some() {
-        return None;
-    }
-    let writer = fields::rival(live, &["/spec/versions".into()])
-        .map_or("someone else".into(), |manager| format!("the field manager {manager}"));
-    Some(format!(
-        "{writer} gave it {lost}, which the chart's CRD lacks; set `takeOwnership` to replace it"
-    ))
-}
-
-fn version<'a>(crd: &'a Value, name: &Value) -> Option<&'a Value> {
-    items(&crd["spec"]["versions"]).iter().find(|version| version["name"] == *name)
-}
-
-/// A version or field that the CRD `before` has and `after` lacks.
-fn lost_part(after: &Value, before: &Value) -> Option<String> {
-    items(&before["spec"]["versions"]).iter().find_map(|present| {
-        let path = match version(after, &present["name"]) {
-            Some(wanted) => lost_field(
-                &wanted["schema"]["openAPIV3Schema"],
-                &present["schema"]["openAPIV3Schema"],
-            )?,
-            None => String::new(),
-        };
-        Some(format!("{}{path}", text(&present["name"])))
-    })
-}
-
-/// A field that the `live` schema has and the `desired` one lacks.
-fn lost_field(desired: &Value, live: &Value) -> Option<String> {
-    let in_properties = members(&live["properties"]).find_map(|(name, present)| {
-        match desired["properties"].get(name) {
-            Some(wanted) => Some(format!(".{name}{}", lost_field(wanted, present)?)),
-            None => (desired["x-kubernetes-preserve-unknown-fields"] != true)
-                .then(|| format!(".{name}")),
-        }
-    });
-    in_properties.or_else(|| {
-        ["items", "additionalProperties"]
-            .iter()
-            .find_map(|key| lost_field(&desired[key], live.get(key)?))
-    })
-}
-
 /// A JSON patch to send before applying `desired`, if that turns off a conversion webhook of ours. An apply alone
 /// would leave the injector's CA bundle behind, which the server refuses.
 pub fn conversion_patch(desired: &Value, live: &Value) -> Option<Value> {
@@ -247,49 +179,6 @@ pub fn conversion_patch(desired: &Value, live: &Value) -> Option<Value> {
     let injected = owners.fields(&["webhook", "clientConfig", "caBundle"]).include_other();
     (has_webhook(live) && !has_webhook(desired) && ours && injected)
         .then(|| fields::guarded(live, "/spec/conversion", json!({"strategy": "None"})))
-}
-
-/// Whether the server serves the CRD's kind yet, or why it will not.
-pub fn is_served(live: &Value) -> Result<bool, String> {
-    if is_terminating(live) {
-        return Err("it is being deleted".into());
-    }
-    let bad_bundle =
-        condition(live, "Established", "False").filter(|why| why["reason"] == "InvalidCABundle");
-    match condition(live, "NamesAccepted", "False").or(bad_bundle) {
-        Some(refusal) => Err(explanation(refusal)),
-        None => Ok(condition(live, "Established", "True").is_some()),
-    }
-}
-
-/// A kind at one version, as discovery lists it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ServedKind {
-    /// The API group.
-    pub group: String,
-    /// The version, without the group.
-    pub version: String,
-    /// The kind.
-    pub kind: String,
-    /// The resource's name in URLs.
-    pub plural: String,
-    /// Whether its objects live in namespaces.
-    pub namespaced: bool,
-}
-
-/// What a CRD serves: its kind, at each served version.
-pub fn kinds(crd: &Value) -> Vec<ServedKind> {
-    let spec = &crd["spec"];
-    let served = items(&spec["versions"]).iter().filter(|version| version["served"] == true);
-    served
-        .map(|version| ServedKind {
-            group: text(&spec["group"]).into(),
-            version: text(&version["name"]).into(),
-            kind: text(&spec["names"]["kind"]).into(),
-            plural: text(&spec["names"]["plural"]).into(),
-            namespaced: spec["scope"] != "Cluster",
-        })
-        .collect()
 }
 
 #[cfg(test)]

@@ -83,12 +83,7 @@ fn leave(desired: &mut Value, live: &Value, owners: &Owners, path: &[String]) {
                 _ if live.is_null() || (separable && owners.include_other()) => {
                     drop(wanted.remove(step))
                 }
-                Some(below)
-                    if below.is_object()
-                        && live.is_object()
-                        && separable
-                        && !owners.include_other() =>
-                {
+                Some(below) if below.is_object() && live.is_object() && separable => {
                     let keys: Vec<String> =
                         json::members(below).map(|(key, _)| key.clone()).collect();
                     keys.chunks(1).for_each(|key| leave(below, live, &owners, key));

@@ -40,6 +40,12 @@ pub fn of(object: &Value) -> Health {
         return unobserved();
     }
     match group_kind(object) {
+        ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet")
+        | ("", "ReplicationController")
+            if !object["status"]["observedGeneration"].is_i64() =>
+        {
+            unobserved()
+        }
         ("apps", "Deployment") => workloads::deployment(object),
         ("apps", "StatefulSet") => workloads::stateful_set(object),
         ("apps", "DaemonSet") => workloads::daemon_set(object),

@@ -2,10 +2,7 @@
 
 use serde_json::Value;
 
-use super::{
-    Health::{self, Failed, Healthy, Progressing},
-    unobserved,
-};
+use super::Health::{self, Failed, Healthy, Progressing};
 use crate::json::{condition, explanation};
 
 fn count(object: &Value, field: &str) -> i64 {
@@ -14,10 +11,6 @@ fn count(object: &Value, field: &str) -> i64 {
 
 fn replicas(object: &Value) -> i64 {
     object["spec"]["replicas"].as_i64().unwrap_or(1)
-}
-
-fn is_observed(object: &Value) -> bool {
-    object["status"]["observedGeneration"].is_i64()
 }
 
 /// The first of these counts that falls short: each is a status field, what it should reach, and the word for it.
@@ -38,9 +31,6 @@ fn replica_failure(object: &Value) -> Option<String> {
 }
 
 pub fn deployment(object: &Value) -> Health {
-    if !is_observed(object) {
-        return unobserved();
-    }
     let wanted = replicas(object);
     let available = ("availableReplicas", wanted, "available");
     let unfinished = if object["spec"]["paused"] == true {
@@ -61,9 +51,6 @@ pub fn deployment(object: &Value) -> Health {
 }
 
 pub fn stateful_set(object: &Value) -> Health {
-    if !is_observed(object) {
-        return unobserved();
-    }
     let (wanted, strategy) = (replicas(object), &object["spec"]["updateStrategy"]);
     let held_back = match strategy["type"].as_str() {
         Some("OnDelete") => wanted,
@@ -82,9 +69,6 @@ pub fn stateful_set(object: &Value) -> Health {
 }
 
 pub fn daemon_set(object: &Value) -> Health {
-    if !is_observed(object) {
-        return unobserved();
-    }
     let wanted = count(object, "desiredNumberScheduled");
     let updated = if object["spec"]["updateStrategy"]["type"] == "OnDelete" { 0 } else { wanted };
     shortfall(
@@ -95,9 +79,6 @@ pub fn daemon_set(object: &Value) -> Health {
 }
 
 pub fn replica_set(object: &Value) -> Health {
-    if !is_observed(object) {
-        return unobserved();
-    }
     let wanted = replicas(object);
     match shortfall(object, &[("availableReplicas", wanted, "available")])
         .or_else(|| surplus(object, wanted))

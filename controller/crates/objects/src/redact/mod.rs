@@ -1,13 +1,16 @@
 //! Keeping secret values out of messages and diffs.
 
-use std::{collections::BTreeSet, fmt, fmt::Write, sync::Arc};
+mod forms;
+mod mask;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use std::{collections::BTreeSet, fmt, sync::Arc};
+
+pub use mask::mask_secrets;
 use serde_json::Value;
 
 use crate::{
     id::is_secret,
-    json::{self, LAST_APPLIED, members},
+    json::{self, members},
 };
 
 const REDACTED: &str = "[redacted]";
@@ -90,7 +93,7 @@ impl Redactor {
             self.pinned.iter().flatten().chain(&self.values).filter(|_| !message.is_empty())
         {
             if value.len() <= message.len() {
-                base64_forms(value).iter().for_each(|form| hide(form));
+                forms::base64(value).iter().for_each(|form| hide(form));
             }
             let text = String::from_utf8_lossy(value);
             let lines = text
@@ -106,11 +109,11 @@ impl Redactor {
                 if part
                     .contains(|c: char| !c.is_ascii() || c.is_control() || "\"\\<>&'".contains(c))
                 {
-                    escaped_forms(part).iter().for_each(|form| hide(form));
+                    forms::escaped(part).for_each(|form| hide(&form));
                 }
             }
             if str::from_utf8(value).is_err() && value.len() <= message.len() {
-                hide(&go_quoted(value));
+                hide(&forms::go_quoted(value));
             }
         }
         let mut redacted = String::with_capacity(message.len());
@@ -142,96 +145,13 @@ fn stands_out(before: &str, found: &str, after: &str) -> bool {
     }
 }
 
-/// The value in base64, alone and at each of the three offsets that it can have in a longer text.
-fn base64_forms(value: &[u8]) -> Vec<String> {
-    let mut forms = vec![STANDARD.encode(value)];
-    if value.len() >= DISTINCT {
-        for offset in 0..3 {
-            let encoded = STANDARD.encode([&[0; 2][..offset], value].concat());
-            // The characters at either end also depend on the neighbouring bytes.
-            forms.push(encoded[(offset * 4).div_ceil(3)..(offset + value.len()) * 4 / 3].into());
-        }
-    }
-    forms
-}
-
-/// The text as it stands between quotes in JSON, Go's JSON, Go (once and twice quoted) and YAML.
-fn escaped_forms(text: &str) -> [String; 5] {
-    let json = Value::from(text).to_string();
-    let json = json[1..json.len() - 1].to_owned();
-    let go_json = json.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026");
-    let go = go_quoted(text.as_bytes());
-    [json, go_json, go_quoted(go.as_bytes()), go, text.replace('\'', "''")]
-}
-
-fn go_quoted(bytes: &[u8]) -> String {
-    const NAMED: [(char, char); 9] = [
-        ('"', '"'),
-        ('\\', '\\'),
-        ('\n', 'n'),
-        ('\r', 'r'),
-        ('\t', 't'),
-        ('\x07', 'a'),
-        ('\x08', 'b'),
-        ('\x0b', 'v'),
-        ('\x0c', 'f'),
-    ];
-    let mut quoted = String::new();
-    for chunk in bytes.utf8_chunks() {
-        for c in chunk.valid().chars() {
-            // Writing to a String cannot fail.
-            let _ = match NAMED.iter().find(|(plain, _)| *plain == c) {
-                Some((_, name)) => write!(quoted, "\\{name}"),
-                None if c.is_ascii_control() => write!(quoted, "\\x{:02x}", u32::from(c)),
-                None if c != ' ' && (c.is_control() || c.is_whitespace()) => {
-                    write!(quoted, "\\u{:04x}", u32::from(c))
-                }
-                None => write!(quoted, "{c}"),
-            };
-        }
-        quoted.extend(chunk.invalid().iter().map(|byte| format!("\\x{byte:02x}")));
-    }
-    quoted
-}
-
-/// Masks the data of a Secret on both sides of a diff, leaving only which keys were added, removed or changed. Other
-/// kinds stay as they are.
-pub fn mask_secrets(before: Option<&mut Value>, after: Option<&mut Value>) {
-    let mut sides = [before, after].map(|side| side.filter(|object| is_secret(object)));
-    for field in ["data", "stringData"] {
-        let changed: BTreeSet<String> = match &sides {
-            [Some(before), Some(after)] => members(&before[field])
-                .filter(|(key, old)| after[field].get(key).is_some_and(|new| new != *old))
-                .map(|(key, _)| key.clone())
-                .collect(),
-            _ => BTreeSet::new(),
-        };
-        for (side, mask) in sides.iter_mut().zip(["*** (before)", "*** (after)"]) {
-            match side.as_mut().and_then(|secret| secret.get_mut(field)) {
-                Some(Value::Object(data)) => {
-                    for (key, value) in data {
-                        *value = if changed.contains(key) { mask } else { "***" }.into();
-                    }
-                }
-                Some(Value::Null) | None => {}
-                Some(malformed) => *malformed = "***".into(),
-            }
-        }
-    }
-    for secret in sides.into_iter().flatten() {
-        if json::annotation(secret, LAST_APPLIED).is_some() {
-            json::annotate(secret, LAST_APPLIED, "***");
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
 
-    fn secret(data: Value) -> Value {
+    pub fn secret(data: Value) -> Value {
         json!({"apiVersion": "v1", "kind": "Secret", "data": data})
     }
 
@@ -253,7 +173,7 @@ mod tests {
 
     #[test]
     fn a_value_is_hidden_in_every_form() {
-        let cases: [(&[u8], &str, &str); 12] = [
+        let cases: [(&[u8], &str, &str); 18] = [
             (b"hunter2-long", "xhunter2-longy", "x[redacted]y"),
             (b"hunter2-long\n", "got hunter2-long.", "got [redacted]."),
             (b"hunter2-long", "data: aHVudGVyMi1sb25n", "data: [redacted]"),
@@ -261,6 +181,16 @@ mod tests {
             (b"a\"b<c>\\d", r#"json "a\"b\u003cc\u003e\\d""#, r#"json "[redacted]""#),
             (b"a\"b<c>\\d", r#"twice \"a\\\"b<c>\\\\d\""#, r#"twice \"[redacted]\""#),
             (b"key\xff\x01more", r#"go "key\xff\x01more""#, r#"go "[redacted]""#),
+            ("\u{feff}hunter2".as_bytes(), r#"go "\ufeffhunter2""#, r#"go "[redacted]""#),
+            ("hun\u{200b}ter2".as_bytes(), r#"go "hun\u200bter2""#, r#"go "[redacted]""#),
+            (
+                "\"hun\u{2028}ter<".as_bytes(),
+                r#"json "\"hun\u2028ter\u003c""#,
+                r#"json "[redacted]""#,
+            ),
+            ("hunter2\u{1f511}".as_bytes(), r#"yaml "hunter2\U0001F511""#, r#"yaml "[redacted]""#),
+            (b"hun\x1bter2", r#"yaml "hun\eter2""#, r#"yaml "[redacted]""#),
+            (b"hun\x1fter2", r#"yaml "hun\x1Fter2""#, r#"yaml "[redacted]""#),
             (b"it's-secret", "yaml 'it''s-secret'", "yaml '[redacted]'"),
             (b"first line\n  second line\n", "near: second line", "near: [redacted]"),
             (b"1234", "pin 1234 in 12345", "pin [redacted] in 12345"),
@@ -288,23 +218,5 @@ mod tests {
             ),
             "password [redacted], [redacted], token [redacted], [redacted], harmless é"
         );
-    }
-
-    #[test]
-    fn a_masked_diff_shows_only_which_keys_changed() {
-        let mut before = secret(json!({"same": "YQ==", "changed": "Yg==", "gone": "Yw=="}));
-        let mut after = secret(json!({"same": "YQ==", "changed": "ZA==", "new": "ZQ=="}));
-        json::annotate(&mut before, LAST_APPLIED, "{\"data\": \"YQ==\"}");
-        mask_secrets(Some(&mut before), Some(&mut after));
-        assert_eq!(
-            before["data"],
-            json!({"same": "***", "changed": "*** (before)", "gone": "***"})
-        );
-        assert_eq!(after["data"], json!({"same": "***", "changed": "*** (after)", "new": "***"}));
-        assert_eq!(json::annotation(&before, LAST_APPLIED), Some("***"));
-
-        let mut malformed = secret(json!("YQ=="));
-        mask_secrets(None, Some(&mut malformed));
-        assert_eq!(malformed["data"], "***");
     }
 }
