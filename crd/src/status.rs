@@ -87,6 +87,18 @@ impl Status {
     pub fn is(&self, type_: &str) -> bool {
         self.condition(type_).is_some_and(|condition| condition.status == "True")
     }
+
+    /// Why the source did not answer when it was last asked, if it did not.
+    pub fn source_outage(&self) -> Option<&str> {
+        let source = self.condition(conditions::SOURCE_AVAILABLE)?;
+        (source.status == "False").then_some(&source.message)
+    }
+
+    /// The plan, while its approval is what the release waits for.
+    pub fn waiting_plan(&self) -> Option<&Plan> {
+        let ready = self.condition(conditions::READY)?;
+        self.plan.as_ref().filter(|_| ready.reason == "AwaitingApproval")
+    }
 }
 
 /// A version of a chart.

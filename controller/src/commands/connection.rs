@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
 
 /// Which cluster to talk to.
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -51,12 +51,12 @@ pub struct NamespacedArgs {
 }
 
 impl NamespacedArgs {
-    /// Loads the client configuration, with the chosen namespace as its `default_namespace`.
-    pub async fn config(&self) -> anyhow::Result<Config> {
+    /// A client with the chosen namespace as its default.
+    pub async fn client(&self) -> anyhow::Result<Client> {
         let mut config = self.cluster.config().await?;
         if let Some(namespace) = &self.namespace {
             config.default_namespace.clone_from(namespace);
         }
-        Ok(config)
+        Ok(Client::try_from(config)?)
     }
 }

@@ -33,10 +33,5 @@ fn read(path: &Path) -> Result<Vec<Value>> {
         if path == "-" { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
     let text = std::io::read_to_string(input.take(FILE_BYTES + 1))?;
     ensure!(text.len() as u64 <= FILE_BYTES, "it is larger than {} MiB", FILE_BYTES >> 20);
-    objects(&text)
-}
-
-/// The objects in a text.
-pub fn objects(text: &str) -> Result<Vec<Value>> {
-    Ok(hrr_render::parse_objects(text)?.into_iter().flat_map(hrr_objects::flatten).collect())
+    Ok(hrr_objects::parse(&text)?)
 }

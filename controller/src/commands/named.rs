@@ -26,7 +26,7 @@ pub struct Named {
 
 impl NamedArgs {
     pub async fn read(&self) -> Result<Named> {
-        read(kube::Client::try_from(self.connection.config().await?)?, &self.name).await
+        read(self.connection.client().await?, &self.name).await
     }
 }
 

@@ -6,6 +6,7 @@ use anstyle::{AnsiColor, Style};
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
+use serde_json::Value;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -23,12 +24,16 @@ pub enum Format {
 }
 
 impl Format {
-    pub fn print(self, value: &impl Serialize) -> Result<()> {
-        let value = serde_json::to_value(value)?;
-        super::print(match self {
+    /// A document that ends in a line break.
+    pub fn text(self, value: &Value) -> String {
+        match self {
             Self::Json => format!("{value:#}\n"),
-            Self::Yaml => hrr_render::to_yaml(&value) + "\n",
-        })
+            Self::Yaml => hrr_render::to_yaml(value) + "\n",
+        }
+    }
+
+    pub fn print(self, value: &impl Serialize) -> Result<()> {
+        super::print(self.text(&serde_json::to_value(value)?))
     }
 }
 

@@ -10,7 +10,7 @@ pub use self::compare::{missing_fields, upgrade};
 use crate::{CRD_NAME, GROUP, KIND, schema};
 
 /// The annotation that names the version of hrr that a CRD came from.
-pub const VERSION_ANNOTATION: &str = "hrr.dev/version";
+const VERSION_ANNOTATION: &str = "hrr.dev/version";
 
 /// The path at which the conversion webhook is served.
 pub const WEBHOOK_PATH: &str = "/convert";

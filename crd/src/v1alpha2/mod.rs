@@ -22,6 +22,7 @@ pub use self::source::*;
 use crate::status::Status;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(10 * 60);
 const DEFAULT_MAX_HISTORY: u32 = 10;
 
 /// The chart to install, its values, and how to look after the release.
@@ -205,6 +206,13 @@ pub struct Dependency {
     pub namespace: Option<String>,
 }
 
+impl HelmRenderedRelease {
+    /// The status, if it describes the current spec.
+    pub fn current_status(&self) -> Option<&Status> {
+        self.status.as_ref().filter(|status| status.observed_generation == self.metadata.generation)
+    }
+}
+
 /// The effective value of each setting.
 impl HelmRenderedRelease {
     /// The name of the Helm release.
@@ -281,7 +289,7 @@ impl HelmRenderedRelease {
 
     /// How often a version range or a branch is looked up again.
     pub fn interval(&self) -> Duration {
-        self.spec.source.interval()
+        duration_or(self.spec.source.interval.as_deref(), DEFAULT_INTERVAL)
     }
 
     /// How many revisions to keep; 0 keeps all.

@@ -1,11 +1,7 @@
 //! Where a chart comes from.
 
-use std::time::Duration;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-const DEFAULT_INTERVAL: Duration = Duration::from_secs(10 * 60);
 
 /// Where a chart comes from. The schema demands exactly one of `repository`, `oci` and `git`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -30,13 +26,6 @@ pub struct Source {
     /// How often a version range or a branch is looked up again, such as `1h`. Defaults to `10m`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interval: Option<String>,
-}
-
-impl Source {
-    /// How often a version range or a branch is looked up again.
-    pub fn interval(&self) -> Duration {
-        super::duration_or(self.interval.as_deref(), DEFAULT_INTERVAL)
-    }
 }
 
 /// A chart in an HTTP chart repository.

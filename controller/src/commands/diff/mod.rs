@@ -69,7 +69,7 @@ async fn compare_all(args: &Args) -> Result<u8> {
     let documents = files::read_all(&args.filename)?;
     let written = resources::among(&documents, args.connection.namespace.as_deref())?;
     ensure!(args.name.is_some() || !written.is_empty(), "found no {KIND}");
-    let pool = kube::Client::try_from(args.connection.config().await?)?;
+    let pool = args.connection.client().await?;
     let client = Client::new(pool.clone());
     let catalog = Catalog::fetch(&client).await.context("cannot discover the cluster's APIs")?;
     let session = Session { args, documents, client, catalog: Arc::new(catalog), pool };

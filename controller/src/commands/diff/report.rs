@@ -14,6 +14,7 @@ use similar::TextDiff;
 use super::mask::mask;
 use crate::commands::import::beyond_admin;
 use crate::commands::named::command;
+use crate::commands::terminal::Format;
 use crate::error::Error;
 use crate::plan::{Plan, Preview, Release, Step};
 
@@ -169,6 +170,6 @@ impl Report {
 
 fn hunks(before: Option<Value>, after: Option<Value>) -> String {
     let [before, after] = [before, after]
-        .map(|side| side.map(|object| hrr_render::to_yaml(&object) + "\n").unwrap_or_default());
+        .map(|side| side.map(|object| Format::Yaml.text(&object)).unwrap_or_default());
     TextDiff::configure().timeout(DIFF_TIME).diff_lines(&before, &after).unified_diff().to_string()
 }

@@ -96,14 +96,13 @@ pub async fn over_stored(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::commands::files::objects;
 
     fn parsed(version: &str, spec: &str) -> Result<Vec<HelmRenderedRelease>> {
         let text = format!(
             "{{apiVersion: v1, kind: Namespace, metadata: {{name: a}}}}\n---\n\
              {{apiVersion: hrr.dev/{version}, kind: HelmRenderedRelease, metadata: {{name: web}}, spec: {spec}}}"
         );
-        among(&objects(&text).unwrap(), Some("a"))
+        among(&hrr_objects::parse(&text).unwrap(), Some("a"))
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use hrr_crd::{CrdPolicy, DriftIgnore, DriftMode};
+use hrr_objects::items;
 use serde_json::{Value, json};
 
 use super::argo_values::{self, Context, Repository};
@@ -204,11 +205,9 @@ fn hand_over(draft: &mut Draft, application: &Value) {
     if application["status"]["sync"]["status"] == "OutOfSync" {
         draft.hold("it is OutOfSync, so hrr would deploy what Argo CD has not");
     }
-    let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
     for object in items(&application["status"]["resources"]) {
-        let group = object["group"].as_str().unwrap_or_default();
-        let metadata = json!({"name": object["name"], "namespace": object["namespace"]});
-        draft.objects.push(json!({"apiVersion": format!("{group}/v1"), "kind": object["kind"], "metadata": metadata}));
+        let text = |field: &str| object[field].as_str().unwrap_or_default();
+        draft.add_identity(text("group"), text("kind"), text("namespace"), text("name"));
     }
     draft.spec.take_ownership = Some(true);
     draft.note("takeOwnership is set, as Argo CD's objects belong to no release; remove it once the resource is ready");

@@ -6,6 +6,7 @@ use hrr_objects::ObjectId;
 use serde_json::{Value, json};
 
 use super::{rights, settings::Settings};
+use crate::commands::terminal::Format;
 
 /// How many reasons for a ServiceAccount are spelt out.
 const LISTED_REASONS: usize = 4;
@@ -95,7 +96,7 @@ impl Draft {
             Value::Null => {}
             Value::Object(members) if members.is_empty() => {}
             Value::Object(_) if leaves(&values, "").iter().any(|(_, leaf)| leaf.is_null()) => {
-                self.spec.values = Some(yaml(&values));
+                self.spec.values = Some(Format::Yaml.text(&values));
             }
             Value::Object(_) => self.spec.values_object = Some(values),
             _ => bail!("{place} must be a map"),
@@ -103,7 +104,22 @@ impl Draft {
         Ok(())
     }
 
-    /// The resource, and the notes on it.
+    /// Adds an object of which only the identity is known.
+    pub fn add_identity(&mut self, group: &str, kind: &str, namespace: &str, name: &str) {
+        let metadata = json!({"name": name, "namespace": namespace});
+        let api_version = format!("{group}/v1");
+        self.objects.push(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}));
+    }
+
+    /// The resource as it stands.
+    pub fn resource(&self) -> HelmRenderedRelease {
+        let mut resource = HelmRenderedRelease::new(&self.name, self.spec.clone());
+        resource.metadata.namespace =
+            Some(self.namespace.clone()).filter(|namespace| !namespace.is_empty());
+        resource
+    }
+
+    /// The finished resource, and the notes on it.
     pub fn finish(mut self, service_account: Option<&str>) -> (Value, Vec<String>) {
         self.spec.service_account_name =
             service_account.map(String::from).or(self.spec.service_account_name);
@@ -114,10 +130,7 @@ impl Draft {
             self.spec.approval = Some(Approval::Manual);
             self.note("approval is Manual, as the result may differ from what runs now: check it with `hrr diff`");
         }
-        let mut resource = HelmRenderedRelease::new(&self.name, self.spec);
-        resource.metadata.namespace =
-            Some(self.namespace).filter(|namespace| !namespace.is_empty());
-        (json!(resource), self.notes)
+        (json!(self.resource()), self.notes)
     }
 
     fn note_rights(&mut self) {
@@ -144,11 +157,6 @@ impl Draft {
             );
         }
     }
-}
-
-/// A YAML document that ends in a line break.
-pub fn yaml(value: &Value) -> String {
-    hrr_render::to_yaml(value) + "\n"
 }
 
 /// The scalars in a value, each with its `--set` path.

@@ -3,8 +3,9 @@
 
 use anyhow::{Context, Result};
 use hrr_crd::{CrdPolicy, Dependency, DriftIgnore, DriftMode, OnFailure, ValuesFrom, ValuesKind};
+use hrr_objects::items;
 use hrr_render::Values;
-use serde_json::{Value, json};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::draft::{Draft, leaves};
@@ -36,15 +37,11 @@ pub fn convert(release: &Value, sources: &Sources, default_namespace: &str) -> R
     spec.dismiss(&["interval", "persistentClient"]);
     draft.note_remaining(spec);
 
-    for entry in release["status"]["inventory"]["entries"].as_array().into_iter().flatten() {
+    for entry in items(&release["status"]["inventory"]["entries"]) {
         // A colon in a name is written as two underscores.
         let id = entry["id"].as_str().unwrap_or_default().split('_').collect::<Vec<_>>();
         if let [namespace, name @ .., group, kind] = id.as_slice() {
-            let metadata =
-                json!({"name": name.join("_").replace("__", ":"), "namespace": namespace});
-            draft.objects.push(
-                json!({"apiVersion": format!("{group}/v1"), "kind": kind, "metadata": metadata}),
-            );
+            draft.add_identity(group, kind, namespace, &name.join("_").replace("__", ":"));
         }
     }
     if release["status"].is_null() && release["spec"].to_string().contains("${") {

@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result};
 use hrr_crd::{ValuesFrom, ValuesKind};
+use hrr_objects::items;
 use hrr_release::{Record, Status};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::draft::{Draft, large_integers};
-use crate::commands::files;
 
 /// `folder` makes `repository` a Git repository.
 pub fn convert(
@@ -61,16 +61,63 @@ pub fn convert(
     let hooks = record.hooks.iter().filter(|hook| hook.events.iter().any(|event| event != "test"));
     for text in hooks.map(|hook| &hook.manifest).chain([&record.manifest]) {
         // The parser's message may quote a Secret.
-        draft
-            .objects
-            .extend(files::objects(text).ok().context("the release's manifest is not valid YAML")?);
+        draft.objects.extend(
+            hrr_objects::parse(text).ok().context("the release's manifest is not valid YAML")?,
+        );
     }
     let recorded: Value = serde_json::from_str(record.chart.get())?;
-    let files =
-        recorded["files"].as_array().into_iter().flatten().filter_map(|file| file["name"].as_str());
-    draft.objects.extend(files.filter(|file| file.starts_with("crds/")).map(|file| {
-        json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("in {file}")}})
-    }));
+    let files = items(&recorded["files"]).iter().filter_map(|file| file["name"].as_str());
+    for file in files.filter(|file| file.starts_with("crds/")) {
+        draft.add_identity(
+            "apiextensions.k8s.io",
+            "CustomResourceDefinition",
+            "",
+            &format!("in {file}"),
+        );
+    }
     draft.note("Helm does not record a post-renderer or flags such as --skip-crds and --no-hooks: none is carried over");
     Ok(draft)
+}
+
+#[cfg(test)]
+mod tests {
+    use hrr_release::Info;
+    use serde_json::json;
+    use serde_json::value::to_raw_value;
+
+    use super::*;
+
+    #[test]
+    fn a_release_keeps_its_values_to_itself_unless_asked() {
+        let record = Record {
+            name: "web".into(),
+            namespace: "team-a".into(),
+            version: 2,
+            info: Info { status: Status::Deployed, ..Info::default() },
+            chart: to_raw_value(&json!({"metadata": {"name": "shop", "version": "1.2.0"}}))
+                .unwrap()
+                .into(),
+            config: json!({"password": "hunter2"}),
+            manifest:
+                "{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {a: hunter2}}"
+                    .into(),
+            hooks: Vec::new(),
+            apply_method: None,
+            labels: [].into(),
+        };
+        let (resource, notes) =
+            convert(&record, "oci://r.example.com/shop", None, false).unwrap().finish(None);
+        let oci = json!({"url": "oci://r.example.com/shop", "version": "1.2.0"});
+        assert_eq!(
+            resource["spec"],
+            json!({"source": {"oci": oci}, "valuesFrom": [{"kind": "Secret", "name": "web-values"}]})
+        );
+        assert!(
+            !notes.concat().contains("hunter2") && !notes.concat().contains("ServiceAccount"),
+            "{notes:?}"
+        );
+        let (resource, _) =
+            convert(&record, "https://c.example.com", None, true).unwrap().finish(None);
+        assert_eq!(resource["spec"]["valuesObject"], record.config);
+    }
 }

@@ -11,15 +11,12 @@ use hrr_source::{Credentials, Fetched, Sources};
 use serde_json::Value;
 
 use super::draft::Draft;
-use crate::commands::files;
 use crate::commands::template::Offline;
 use crate::plan::location;
 
 /// Fills in the draft's objects. A failure is only noted: the resource is right without them.
 pub async fn inspect(draft: &mut Draft, sources: &Sources) {
-    let mut resource = HelmRenderedRelease::new(&draft.name, draft.spec.clone());
-    resource.metadata.namespace =
-        Some(draft.namespace.clone()).filter(|namespace| !namespace.is_empty());
+    let resource = draft.resource();
     match objects(&resource, sources).await {
         Ok(objects) => {
             draft.objects = objects;
@@ -87,7 +84,7 @@ fn render(resource: &HelmRenderedRelease, fetched: &Fetched) -> Result<Vec<Value
     for document in
         rendered.crds.iter().chain(&rendered.manifests).chain(hooks.map(|hook| &hook.document))
     {
-        objects.extend(files::objects(&document.text)?);
+        objects.extend(hrr_objects::parse(&document.text)?);
     }
     objects.retain(|object| resource.crds() != CrdPolicy::Skip || !ObjectId::of(object).is_crd());
     Ok(objects)

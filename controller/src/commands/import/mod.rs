@@ -30,6 +30,7 @@ use serde_json::{Value, json};
 use self::draft::Draft;
 pub use self::rights::beyond_admin;
 use super::connection::NamespacedArgs;
+use super::terminal::{Format, remark};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -78,12 +79,6 @@ pub struct Args {
     connection: NamespacedArgs,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Yaml,
-    Json,
-}
-
 pub fn run(args: &Args) -> Result<()> {
     let mut outcomes = match &args.release {
         Some(name) => vec![Ok(from_cluster(name, args)?)],
@@ -112,8 +107,8 @@ pub fn run(args: &Args) -> Result<()> {
             Ok(draft) => {
                 let origin = draft.origin.clone();
                 let (resource, notes) = draft.finish(args.service_account.as_deref());
-                eprintln!("{origin}:");
-                notes.iter().for_each(|note| eprintln!("  - {note}"));
+                remark(format!("{origin}:"));
+                notes.iter().for_each(|note| format!("  - {note}").lines().for_each(remark));
                 resources.push(resource);
             }
             Err(error) => failures.push(format!("{error:#}")),
@@ -121,13 +116,14 @@ pub fn run(args: &Args) -> Result<()> {
     }
     super::print(match (args.output, resources.as_slice()) {
         (_, []) => String::new(),
-        (Format::Json, [resource]) => format!("{resource:#}\n"),
+        (Format::Json, [resource]) => Format::Json.text(resource),
         (Format::Json, _) => {
-            format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": resources}))
+            Format::Json.text(&json!({"apiVersion": "v1", "kind": "List", "items": resources}))
         }
-        (Format::Yaml, _) => {
-            resources.iter().map(|resource| format!("---\n{}", draft::yaml(resource))).collect()
-        }
+        (Format::Yaml, _) => resources
+            .iter()
+            .map(|resource| format!("---\n{}", Format::Yaml.text(resource)))
+            .collect(),
     })?;
     ensure!(failures.is_empty(), "{}", failures.join("\n"));
     Ok(())
@@ -174,7 +170,7 @@ fn from_cluster(name: &str, args: &Args) -> Result<Draft> {
 
 /// The deployed revision, or else the newest.
 async fn current_record(name: &str, connection: &NamespacedArgs) -> Result<Record> {
-    let client = kube::Client::try_from(connection.config().await?)?;
+    let client = connection.client().await?;
     let namespace = client.default_namespace().to_owned();
     let history = Api::<PartialObjectMeta<Secret>>::default_namespaced(client.clone())
         .list(&ListParams::default().labels(&format!("owner=helm,name={name}")))

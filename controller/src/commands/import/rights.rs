@@ -2,7 +2,7 @@
 //!
 //! This goes by the role as Kubernetes ships it. A cluster may have added custom kinds to it.
 
-use hrr_objects::{ObjectId, teardown::is_custom};
+use hrr_objects::{ObjectId, items, teardown::is_custom};
 use serde_json::Value;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -59,9 +59,7 @@ pub fn beyond_admin(object: &Value, namespace: &str) -> Option<String> {
     }
     let mut rules = object["rules"].as_array().filter(|_| id.group == RBAC)?.iter();
     rules.find_map(|rule| {
-        let words = |key: &'static str| {
-            rule[key].as_array().into_iter().flatten().filter_map(Value::as_str)
-        };
+        let words = |key: &'static str| items(&rule[key]).iter().filter_map(Value::as_str);
         let resources = words("apiGroups")
             .flat_map(|group| words("resources").map(move |resource| (group, resource)));
         let mut grants = resources
@@ -97,5 +95,54 @@ fn plural(kind: &str) -> String {
         Some(stem) => format!("{stem}ies"),
         None if kind.ends_with('s') => format!("{kind}es"),
         None => format!("{kind}s"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_admin_cannot_deploy_is_named() {
+        let rbac = "apiVersion: rbac.authorization.k8s.io/v1, metadata: {name: x}";
+        let cases = [
+            ("apiVersion: networking.k8s.io/v1, kind: NetworkPolicy".to_owned(), None),
+            (
+                "apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {namespace: a}".into(),
+                None,
+            ),
+            (
+                "apiVersion: v1, kind: Service, metadata: {name: x, namespace: b}".into(),
+                Some("Service x is in namespace b"),
+            ),
+            (
+                "apiVersion: e.io/v1, kind: Thing, metadata: {name: x}".into(),
+                Some("Thing x is of a custom kind"),
+            ),
+            (format!("{rbac}, kind: ClusterRole"), Some("ClusterRole x is closed to `admin`")),
+            (
+                format!("{rbac}, kind: RoleBinding, roleRef: {{kind: ClusterRole, name: view}}"),
+                None,
+            ),
+            (
+                format!(
+                    "{rbac}, kind: Role, rules: [{{apiGroups: [''], resources: [pods, endpoints], verbs: [get]}}]"
+                ),
+                None,
+            ),
+            (
+                format!(
+                    "{rbac}, kind: Role, rules: [{{apiGroups: [''], resources: [pods, endpoints], verbs: [create]}}]"
+                ),
+                Some("Role x grants create on endpoints"),
+            ),
+        ];
+        for (fields, expected) in cases {
+            assert_eq!(
+                beyond_admin(&hrr_objects::parse(&format!("{{{fields}}}")).unwrap()[0], "a")
+                    .as_deref(),
+                expected
+            );
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! What to do about each reason for not being ready.
 
-use hrr_crd::status::conditions::{DRIFTED, SOURCE_AVAILABLE};
+use hrr_crd::status::conditions::DRIFTED;
 use hrr_crd::status::{Health, Object, Status};
 use hrr_crd::{DriftMode, HelmRenderedRelease};
 use kube::ResourceExt;
@@ -79,8 +79,7 @@ pub fn advise(resource: &HelmRenderedRelease, status: &Status, reason: &str) -> 
                 .into(),
         );
     }
-    let is_down = status.condition(SOURCE_AVAILABLE).is_some_and(|source| source.status == "False");
-    if is_down && reason != "SourceFailed" {
+    if status.source_outage().is_some() && reason != "SourceFailed" {
         advice.push(retry("No new version is seen until the source answers"));
     }
     advice

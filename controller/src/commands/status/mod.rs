@@ -92,7 +92,7 @@ impl Report {
     fn of(resource: &HelmRenderedRelease) -> Self {
         let status =
             Status { ledger: <_>::default(), ..resource.status.clone().unwrap_or_default() };
-        let is_current = status.observed_generation == resource.metadata.generation;
+        let is_current = resource.current_status().is_some();
         let (reason, message) = match status.condition(READY).filter(|_| is_current) {
             Some(ready) => (ready.reason.clone(), ready.message.clone()),
             None => {

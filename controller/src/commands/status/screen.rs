@@ -1,7 +1,7 @@
 //! A report as lines of text.
 
 use anstyle::Style;
-use hrr_crd::status::conditions::{READY, SOURCE_AVAILABLE, STALLED, SUSPENDED};
+use hrr_crd::status::conditions::{READY, STALLED, SUSPENDED};
 use hrr_crd::status::{Asked, Health, Object};
 use jiff::Timestamp;
 
@@ -63,8 +63,8 @@ fn head(report: &Report, now: Timestamp) -> Vec<String> {
 
     let row = |label: &str, style: Style, text: String| [(DIM, label.to_owned()), (style, text)];
     let mut rows = vec![row("Source", PLAIN, report.source.clone())];
-    let outage = status.condition(SOURCE_AVAILABLE).filter(|source| source.status == "False");
-    rows.extend(outage.map(|outage| row("", RED, format!("unavailable: {}", outage.message))));
+    let outage = status.source_outage();
+    rows.extend(outage.map(|outage| row("", RED, format!("unavailable: {outage}"))));
     rows.extend(status.chart.as_ref().map(|chart| {
         let app = if chart.app_version.is_empty() { "" } else { ", app version " };
         row("Chart", PLAIN, format!("{} {}{app}{}", chart.name, chart.version, chart.app_version))

@@ -105,15 +105,15 @@ pub fn approve(ApproveArgs { plan: wanted, args }: &ApproveArgs) -> Result<()> {
 
 /// The plan that waits for the current spec.
 fn waiting_plan(resource: &HelmRenderedRelease) -> Result<&Plan> {
-    let status = resource.status.as_ref();
-    let status = status.filter(|status| status.observed_generation == resource.metadata.generation);
+    let status = resource.current_status();
     let title = title(resource);
     let Some((ready, status)) = status.and_then(|status| status.condition(READY)).zip(status)
     else {
         bail!("the operator has yet to look at the current spec of {title}");
     };
-    let plan = status.plan.as_ref().filter(|_| ready.reason == "AwaitingApproval");
-    plan.with_context(|| format!("{title} has no plan that waits: it is {}", ready.reason))
+    status
+        .waiting_plan()
+        .with_context(|| format!("{title} has no plan that waits: it is {}", ready.reason))
 }
 
 fn run(args: &Args, ask: impl FnOnce(&HelmRenderedRelease) -> Result<Request>) -> Result<()> {

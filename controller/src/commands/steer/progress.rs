@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use futures::StreamExt;
-use hrr_crd::status::conditions::{READY, SOURCE_AVAILABLE, STALLED};
+use hrr_crd::status::conditions::{READY, STALLED};
 use hrr_crd::{HelmRenderedRelease, annotations};
 use kube::{Api, ResourceExt};
 use kube_runtime::WatchStreamExt;
@@ -60,8 +60,7 @@ pub async fn wait(
 }
 
 fn judge(request: &Request, resource: &HelmRenderedRelease) -> Progress {
-    let status = resource.status.as_ref();
-    let status = status.filter(|status| status.observed_generation == resource.metadata.generation);
+    let status = resource.current_status();
     let Some((ready, status)) = status.and_then(|status| status.condition(READY)).zip(status)
     else {
         return Progress::Going(UNSEEN.into());
@@ -81,20 +80,17 @@ fn judge(request: &Request, resource: &HelmRenderedRelease) -> Progress {
                 != resource.annotation(annotations::RECONCILE_AT)
         }
         Request::Approve(digest) => {
-            ready.reason == "AwaitingApproval"
-                && status.plan.as_ref().is_some_and(|plan| plan.digest == *digest)
+            status.waiting_plan().is_some_and(|plan| plan.digest == *digest)
         }
         Request::Resume => false,
     };
-    let outage = status.condition(SOURCE_AVAILABLE).filter(|source| source.status == "False");
-    match outage {
+    match status.source_outage() {
         _ if is_unseen => Progress::Going(UNSEEN.into()),
         _ if status.is(STALLED) => Progress::Failed(format!("{}: {}", ready.reason, ready.message)),
         _ if !status.is(READY) => Progress::Going(ready.message.clone()),
-        Some(outage) if matches!(request, Request::Reconcile) => Progress::Failed(format!(
-            "it is still ready, but its source failed: {}",
-            outage.message
-        )),
+        Some(outage) if matches!(request, Request::Reconcile) => {
+            Progress::Failed(format!("it is still ready, but its source failed: {outage}"))
+        }
         _ => {
             Progress::Done(format!("is ready at revision {}", status.revision.unwrap_or_default()))
         }
@@ -103,6 +99,7 @@ fn judge(request: &Request, resource: &HelmRenderedRelease) -> Progress {
 
 #[cfg(test)]
 mod tests {
+    use hrr_crd::status::conditions::SOURCE_AVAILABLE;
     use serde_json::{Value, json};
 
     use super::*;
