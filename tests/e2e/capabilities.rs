@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::support::*;
 
 fn seen(t: &Test, name: &str) -> String {
-    t.get("ConfigMap", name)["data"]["value"].as_str().unwrap().to_owned()
+    t.value(name).as_str().unwrap().to_owned()
 }
 
 fn showing(template: &str) -> Chart {
@@ -16,9 +16,7 @@ fn showing(template: &str) -> Chart {
 fn api_versions_are_those_of_a_live_helm_install() {
     let t = Test::private();
     t.apply_yaml(&widget_crd("installed.example.com", &[]));
-    t.wait("crd", "widgets.installed.example.com", |crd| {
-        condition(crd, "Established")["status"] == "True"
-    });
+    t.wait_established("widgets.installed.example.com");
     let chart = showing(r#"{{ join " " .Capabilities.APIVersions }}"#)
         .file("crds/own.yaml", widget_crd("own.example.com", &[]));
     let apis = |name| seen(&t, name).split(' ').map(str::to_owned).collect::<BTreeSet<_>>();

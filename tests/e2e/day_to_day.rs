@@ -11,9 +11,7 @@ fn commands_take_a_context_and_complete_in_a_shell() {
 
     assert_mentions(&t.hrr("status app --context testbed").ok(), &["Ready"]);
     assert_mentions(&t.hrr("status app --context other").fails(), &["other"]);
-    let script =
-        Ran::of(std::process::Command::new(env!("CARGO_BIN_EXE_hrr")).args(["completion", "bash"]))
-            .ok();
+    let script = Ran::of(std::process::Command::new(HRR).args(["completion", "bash"])).ok();
     assert_mentions(&script, &["approve", "--context"]);
 }
 
@@ -62,7 +60,7 @@ fn suspend_resume_and_reconcile_wait_for_their_effect() {
     let release =
         t.install("app", &app("1.0.0"), json!({"source": {"repository": {"version": "*"}}}));
     release.wait_ready(1);
-    let deployed = || t.get("ConfigMap", "app")["data"]["value"].take();
+    let deployed = || t.value("app");
 
     t.repository.add(&app("2.0.0")).must();
     assert_mentions(&t.hrr("reconcile app --wait").ok(), &["ready at revision 2"]);
@@ -86,7 +84,7 @@ fn suspend_resume_and_reconcile_wait_for_their_effect() {
 fn output_honours_no_color_and_a_closed_pipe() {
     let t = Test::new();
     t.install("app", &chart("1.0.0", &[&config_map("app", "1")]), json!({})).wait_ready(1);
-    let status = || t.command(env!("CARGO_BIN_EXE_hrr").as_ref(), "status app");
+    let status = || t.command(HRR.as_ref(), "status app");
     assert!(Ran::of(status().env("CLICOLOR_FORCE", "1")).ok().contains('\x1b'));
     assert!(
         !Ran::of(status().env("CLICOLOR_FORCE", "1").env("NO_COLOR", "1")).ok().contains('\x1b')

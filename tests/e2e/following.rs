@@ -20,10 +20,6 @@ fn only_if(condition: &str, manifest: &str) -> String {
     format!("{{{{- if {condition} }}}}\n{manifest}{{{{- end }}}}\n")
 }
 
-fn value(t: &Test, name: &str) -> Value {
-    t.get("ConfigMap", name)["data"]["value"].clone()
-}
-
 #[test]
 fn an_api_that_arrives_upgrades_once_and_only_the_release_that_asked() {
     let t = Test::new();
@@ -34,12 +30,12 @@ fn an_api_that_arrives_upgrades_once_and_only_the_release_that_asked() {
         t.install("asks", &chart("1.0.0", &[&guarded, &config_map("dice", DICE)]), json!({}));
     let deaf = t.install("deaf", &chart("2.0.0", &[&config_map("other", DICE)]), json!({}));
     assert_eq!(asks.wait_ready(1)["status"]["asked"], json!({"absentApis": [api]}));
-    let (untouched, dice) = (deaf.wait_ready(1), value(&t, "dice"));
+    let (untouched, dice) = (deaf.wait_ready(1), t.value("dice"));
 
     t.apply_yaml(&widget_crd(&t.group(), &[]));
     assert_eq!(asks.wait_ready(2)["status"]["asked"], json!({"presentApis": [api]}));
     assert_mentions(&asks.wait_event("ClusterChanged"), &[&api, "now served"]);
-    assert_eq!((value(&t, "monitor"), value(&t, "dice")), (json!("on"), dice));
+    assert_eq!((t.value("monitor"), t.value("dice")), (json!("on"), dice));
 
     // Its removal would delete an object, so that waits, and is forgotten when the API is back.
     t.delete("CustomResourceDefinition", &format!("widgets.{}", t.group()));
@@ -58,19 +54,19 @@ fn a_burst_of_changes_makes_one_upgrade_and_new_values_get_new_randomness() {
     let release = t.install("app", &copier(&[]), json!({}));
     let question = format!("v1/ConfigMap {}/input", t.ns);
     assert_eq!(release.wait_ready(1)["status"]["asked"]["lookups"], json!([question]));
-    let dice = value(&t, "dice");
+    let dice = t.value("dice");
 
     (1..=5).for_each(|step| t.apply_yaml(&config_map("input", &step.to_string())));
     release.wait_ready(2);
     assert_mentions(&release.wait_event("ClusterChanged"), &[&question]);
-    assert_eq!((value(&t, "copy"), value(&t, "dice")), (json!("5."), dice.clone()));
+    assert_eq!((t.value("copy"), t.value("dice")), (json!("5."), dice.clone()));
 
     t.patch("ConfigMap", "input", json!({"data": {"unread": "x"}}));
     release.reconcile().wait_ready(2);
     release.change(json!({"values": "a: 1"})).wait_ready(3);
     let words =
         |dice: &Value| dice.as_str().unwrap().split(' ').map(String::from).collect::<Vec<_>>();
-    assert!(words(&dice).iter().zip(words(&value(&t, "dice"))).all(|(old, new)| *old != new));
+    assert!(words(&dice).iter().zip(words(&t.value("dice"))).all(|(old, new)| *old != new));
 }
 
 #[test]
@@ -81,7 +77,7 @@ fn a_release_that_does_not_follow_stays_as_it_is() {
     t.apply_yaml(&config_map("input", "new"));
     release.reconcile().wait_ready(1);
     release.change(json!({"followCluster": true})).wait_ready(2);
-    assert_eq!(value(&t, "copy"), "new.");
+    assert_eq!(t.value("copy"), "new.");
 }
 
 #[test]
@@ -122,13 +118,13 @@ fn a_chart_that_looks_at_its_own_objects_settles() {
     );
     let release = t.install("app", &copier(&[&once, &secrets]), json!({}));
     release.wait_ready(1);
-    let first = value(&t, "once");
+    let first = t.value("once");
     release.reconcile().wait_ready(1);
 
     t.apply_yaml(&config_map("input", "new"));
     release.wait_ready(2);
     release.reconcile().wait_ready(2);
-    assert_eq!(value(&t, "once"), first);
+    assert_eq!(t.value("once"), first);
 }
 
 #[test]
@@ -159,20 +155,20 @@ fn releases_that_look_each_other_up_settle_or_are_stopped() {
 fn a_retry_keeps_the_randomness_even_if_an_answer_changed_meanwhile() {
     let t = Test::new();
     let image = format!("testbed/{{{{ {} | default \"exit-1\" }}}}", value_of("input"));
-    let hook = annotated(&job("check", &image), &[("helm.sh/hook", "post-install")]);
+    let hook = hook(&job("check", &image), "post-install");
     let release = t.install("app", &copier(&[&hook]), json!({}));
     release.wait_reason("HookFailed");
-    let dice = value(&t, "dice");
+    let dice = t.value("dice");
     release.reconcile().wait_reason("HookFailed");
     t.apply_yaml(&config_map("input", "normal"));
     release.wait_ready(2);
-    assert_eq!(value(&t, "dice"), dice);
+    assert_eq!(t.value("dice"), dice);
 }
 
 #[test]
 fn a_busy_lookup_does_not_hasten_the_retries_of_a_failed_hook() {
     let t = Test::new();
-    let hook = annotated(&job("check", "testbed/exit-1"), &[("helm.sh/hook", "post-install")]);
+    let hook = hook(&job("check", "testbed/exit-1"), "post-install");
     let release = t.install("app", &copier(&[&hook]), json!({}));
     // A neighbour that follows the cluster too shows when a change has had time to be acted on.
     let echo = config_map("echo", &format!("{{{{ {} }}}}.", value_of("clock")));
@@ -197,20 +193,19 @@ fn lost_random_values_are_not_replaced_unasked() {
     let t = Test::new();
     let release = t.install("app", &copier(&[]), json!({}));
     release.wait_ready(1);
-    let dice = value(&t, "dice");
+    let dice = t.value("dice");
     let memo = t.list("Secret", "").into_iter().find(|secret| secret["type"] == "hrr.dev/memo");
     t.delete("Secret", memo.unwrap()["metadata"]["name"].as_str().unwrap());
     t.apply_yaml(&config_map("input", "new"));
     assert_mentions(&release.wait_reason("AwaitingApproval"), &["random values are gone"]);
     release.reconcile().wait_reason("AwaitingApproval");
-    assert_eq!(value(&t, "dice"), dice);
+    assert_eq!(t.value("dice"), dice);
 
     t.hrr("approve app --wait").ok();
     t.apply_yaml(&config_map("input", "newer"));
     release.wait_ready(3);
 }
 
-/// Both halves need a cluster of their own, which is costly.
 #[test]
 fn a_new_kubernetes_version_upgrades_only_the_release_that_read_it() {
     let t = Test::private();
@@ -230,11 +225,12 @@ fn a_new_kubernetes_version_upgrades_only_the_release_that_read_it() {
     t.cluster().start_api_server_with(&["--version=v1.34.3+next".into()]).must();
 
     asks.wait_ready(2);
-    assert_eq!(value(&t, "seen"), "v1.34.3+next");
+    assert_eq!(t.value("seen"), "v1.34.3+next");
     assert_mentions(&asks.wait_event("ClusterChanged"), &["v1.34.3+next"]);
     other.reconcile().wait_ready(1);
 }
 
+/// Both halves need a cluster of their own, which is costly.
 #[test]
 fn following_survives_restarts_and_an_unreachable_api() {
     let t = Test::private();
@@ -248,7 +244,7 @@ fn across_restarts(t: &Test) {
     let manual = other.install("app", &copier(&[]), json!({"approval": "Manual"}));
     release.wait_ready(1);
     manual.wait_reason("AwaitingApproval");
-    let (dice, plan) = (value(t, "dice"), manual.get()["status"]["plan"].clone());
+    let (dice, plan) = (t.value("dice"), manual.get()["status"]["plan"].clone());
     for _ in 0..20 {
         release.reconcile().wait_ready(1);
     }
@@ -266,7 +262,7 @@ fn across_restarts(t: &Test) {
     assert_mentions(&release.wait_event("ClusterChanged"), &["/input changed"]);
     t.apply_yaml(&config_map("input", "seen"));
     release.wait_ready(3);
-    assert_eq!(value(t, "dice"), dice);
+    assert_eq!(t.value("dice"), dice);
 }
 
 fn with_an_unreachable_api(t: &Test) {

@@ -27,13 +27,12 @@ fn manifests(flag: &str) -> String {
 
 #[test]
 fn the_chart_and_the_plain_manifests_are_current() {
-    let crd = Ran::of(Command::new(env!("CARGO_BIN_EXE_hrr")).arg("crd")).ok();
+    let crd = Ran::of(Command::new(HRR).arg("crd")).ok();
     assert_current("charts/hrr/files/crd.yaml", &crd);
 
     let in_chart = manifests("--show-only=templates/crd.yaml");
     assert_current("deploy/crd.yaml", &format!("# {NOTE}\n{in_chart}"));
-    let printed =
-        Ran::of(Command::new(env!("CARGO_BIN_EXE_hrr")).args(["crd", "-n", "hrr-system"]));
+    let printed = Ran::of(Command::new(HRR).args(["crd", "-n", "hrr-system"]));
     let parse = |text: &str| serde_saphyr::from_str::<Value>(text).unwrap();
     assert!(parse(&in_chart) == parse(&printed.ok()), "the chart names another webhook");
 
@@ -43,7 +42,7 @@ fn the_chart_and_the_plain_manifests_are_current() {
     assert_current("deploy/operator.yaml", &format!("# {NOTE}\n{namespace}{operator}"));
 
     let version = env!("CARGO_PKG_VERSION");
-    let chart = parse(&std::fs::read_to_string(project_path("charts/hrr/Chart.yaml")).unwrap());
+    let chart = parse(&project_file("charts/hrr/Chart.yaml"));
     assert_eq!([&chart["version"], &chart["appVersion"]], [version; 2]);
 }
 
@@ -70,7 +69,7 @@ fn rows(page: &mut String, schema: &Value, prefix: &str, opaque: &[&str]) {
 #[test]
 fn the_api_reference_is_current() {
     let crd = hrr_crd::definition::crd();
-    let current = std::fs::read_to_string(project_path("docs/api.md")).unwrap();
+    let current = project_file("docs/api.md");
     let marker = format!("<!-- The rest of this page: {NOTE} -->\n");
     let mut page = format!("{}{marker}", current.split(&marker).next().unwrap());
     let tables =

@@ -5,14 +5,13 @@ use std::process::Command;
 use crate::support::*;
 
 fn import(input: &str, args: &[&str]) -> Ran {
+    import_with(input, |command| command.args(args))
+}
+
+fn import_with(input: &str, adjust: impl FnOnce(&mut Command) -> &mut Command) -> Ran {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("input.yaml"), input).unwrap();
-    Ran::of(
-        Command::new(env!("CARGO_BIN_EXE_hrr"))
-            .args(["import", "-f"])
-            .arg(folder.path())
-            .args(args),
-    )
+    Ran::of(adjust(Command::new(HRR).args(["import", "-f"]).arg(folder.path())))
 }
 
 fn application(name: &str, source: Value) -> Value {
@@ -59,4 +58,16 @@ fn inspecting_a_chart_tells_whether_it_needs_an_account() {
         &["needs a ServiceAccount", "Role syncer grants create on endpoints"],
     );
     assert!(!notes("get").contains("ServiceAccount"));
+}
+
+#[test]
+fn notes_cannot_steer_the_terminal_and_need_no_reader() {
+    let source = json!({"repoURL": "r.example.com", "chart": "a", "odd\x1b[2J": "field"});
+    let input = application("web", source).to_string();
+    let ran = import(&input, &[]);
+    assert_mentions(&ran.stderr, &["spec.source.odd [2J is not carried over"]);
+
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    assert_eq!(import_with(&input, |command| command.stderr(writer)).ok(), ran.ok());
 }

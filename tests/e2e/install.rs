@@ -5,8 +5,8 @@ use crate::support::*;
 #[test]
 fn applying_the_example_installs_a_release_that_kubectl_and_helm_show() {
     let t = Test::new();
-    t.repository.add(&Chart::from_folder(&project_path("charts/hello")).must()).must();
-    let example = std::fs::read_to_string(project_path("charts/hello.yaml")).unwrap();
+    t.repository.add(&hello()).must();
+    let example = project_file("charts/hello.yaml");
     let file =
         t.file("hello.yaml", example.replace("https://charts.example.com", &t.repository.url()));
 
@@ -47,7 +47,7 @@ fn applying_the_example_installs_a_release_that_kubectl_and_helm_show() {
 #[test]
 fn objects_and_manifest_are_those_of_a_real_helm_install() {
     let (ours, helms) = (Test::new(), Test::new());
-    let hello = Chart::from_folder(&project_path("charts/hello")).must();
+    let hello = hello();
 
     ours.install("web", &hello, json!({"values": "greeting: <Hi>"})).wait_ready(1);
     helms.helm(&format!("install web {} --set greeting=<Hi>", helms.chart_file(&hello))).ok();
@@ -75,7 +75,7 @@ fn values_object_overrides_values_which_override_the_chart() {
     t.install("app", &chart, spec).wait_ready(1);
 
     let expected = r#"{"a":"chart","b":"text","c":"object","limits":{"memory":"1Gi"}}"#;
-    assert_eq!(t.get("ConfigMap", "seen")["data"]["value"], expected);
+    assert_eq!(t.value("seen"), expected);
 }
 
 #[test]
@@ -131,7 +131,7 @@ fn a_change_of_spec_upgrades_and_prunes() {
     assert_eq!(original["data"]["value"], "one 1 false");
 
     app.change(json!({"valuesObject": {"text": "two"}})).wait_ready(2);
-    assert_eq!(t.get("ConfigMap", "kept")["data"]["value"], "two 2 true");
+    assert_eq!(t.value("kept"), "two 2 true");
 
     app.upgrade(&chart("2.0.0", &[&kept, &config_map("added", "x")])).wait_ready(3);
     let upgraded = t.get("ConfigMap", "kept");

@@ -61,7 +61,7 @@ fn the_operator_works_with_only_the_rights_that_the_chart_gives_it() {
 
     t.kubectl(&format!(
         "apply -f {}",
-        t.file("deployer.yaml", read("deploy/examples/deployer.yaml"))
+        t.file("deployer.yaml", project_file("deploy/examples/deployer.yaml"))
     ))
     .ok();
     kubectl("apply -f deploy/examples/cluster-deployer.yaml").ok();
@@ -85,23 +85,14 @@ fn the_operator_works_with_only_the_rights_that_the_chart_gives_it() {
     assert!(t.exists("hrr", "other") && t.exists("ConfigMap", "b"));
 }
 
-fn read(path: &str) -> String {
-    std::fs::read_to_string(project_path(path)).unwrap()
-}
-
 fn only_admins_manage_resources_and_nobody_their_status(t: &Test) {
     t.account("admin", "RoleBinding", "admin");
     t.account("editor", "RoleBinding", "edit");
     let may = |account: &str, verb: &str, subresource: &str| {
-        let review = json!({"spec": {
-            "user": format!("system:serviceaccount:{}:{account}", t.ns),
-            "resourceAttributes": {
-                "namespace": t.ns, "verb": verb, "group": hrr_crd::GROUP,
-                "resource": "helmrenderedreleases", "subresource": subresource,
-            },
-        }});
-        let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
-        t.api().post(path, &review).must().success().must()["status"]["allowed"] == true
+        let action = json!({
+            "verb": verb, "group": hrr_crd::GROUP, "resource": "helmrenderedreleases", "subresource": subresource,
+        });
+        t.may(account, action).must()
     };
     for verb in ["create", "update", "patch"] {
         assert!(
@@ -120,8 +111,10 @@ fn queries_name_only_what_is_served(served: &str) {
             unquoted.flat_map(|text| text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
         words.filter(|word| word.starts_with(|c: char| c.is_ascii_alphabetic())).collect()
     }
-    let alerts: Value = serde_saphyr::from_str(&read("deploy/monitoring/alerts.yaml")).unwrap();
-    let dashboard: Value = serde_json::from_str(&read("deploy/monitoring/dashboard.json")).unwrap();
+    let alerts: Value =
+        serde_saphyr::from_str(&project_file("deploy/monitoring/alerts.yaml")).unwrap();
+    let dashboard: Value =
+        serde_json::from_str(&project_file("deploy/monitoring/dashboard.json")).unwrap();
     let rules = items(&alerts["groups"]).flat_map(|group| items(&group["rules"]));
     let targets = items(&dashboard["panels"]).flat_map(|panel| items(&panel["targets"]));
     let queries: Vec<_> = rules.chain(targets).map(|it| it["expr"].as_str().unwrap()).collect();
@@ -136,7 +129,7 @@ fn queries_name_only_what_is_served(served: &str) {
         assert!(used.is_subset(&known), "{query} names {:?}", used.difference(&known));
     }
 
-    let manual = read("docs/monitoring.md");
+    let manual = project_file("docs/monitoring.md");
     for name in served.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
         assert_mentions(&manual, &[name]);
     }
@@ -146,7 +139,7 @@ fn queries_name_only_what_is_served(served: &str) {
 #[ignore = "needs ../shared"]
 fn the_example_account_is_enough_for_vcluster() {
     let t = Test::new();
-    t.apply_yaml(&read("deploy/examples/deployer.yaml"));
+    t.apply_yaml(&project_file("deploy/examples/deployer.yaml"));
     let spec = json!({"serviceAccountName": "deployer"});
     t.install("vc", &corpus_chart("vcluster-0.19.6"), spec).wait_revision(1);
 }

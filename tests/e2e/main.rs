@@ -26,7 +26,6 @@ mod moving_in;
 mod own_crd;
 mod peers;
 mod plans;
-mod post_hook_failure;
 mod public_charts;
 mod real_node;
 mod sources;

@@ -68,12 +68,8 @@ mod optin {
     #[ignore = "needs Flux"]
     fn from_flux_and_back() {
         let t = Test::private();
-        let _flux = t.start_flux();
         t.repository.add(&hello()).must();
-        t.apply(json!({
-            "apiVersion": "source.toolkit.fluxcd.io/v1", "kind": "HelmRepository", "metadata": {"name": "charts"},
-            "spec": {"url": t.repository.url(), "interval": "1h"},
-        }));
+        let _flux = t.start_flux();
         let chart = json!({"chart": "hello", "version": "0.1.0", "sourceRef": {"kind": "HelmRepository", "name": "charts"}});
         let give_to_flux = || {
             t.apply(json!({

@@ -34,7 +34,7 @@ fn open_window(t: &Test) {
 }
 
 fn apply_published_crd(t: &Test, how: &str) {
-    let crd = Ran::of(std::process::Command::new(env!("CARGO_BIN_EXE_hrr")).arg("crd")).ok();
+    let crd = Ran::of(std::process::Command::new(HRR).arg("crd")).ok();
     t.kubectl(&format!("apply {how} -f {}", t.file("crd.yaml", crd))).ok();
 }
 

@@ -7,9 +7,6 @@ use hrr_crd::annotations::APPROVED_PLAN;
 
 use crate::support::*;
 
-const CLAIM: &str = "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata:\n  name: data\n\
-    spec:\n  accessModes: [ReadWriteOnce]\n  resources: {requests: {storage: 1Gi}}\n";
-
 fn secret(name: &str, key: &str, value: &str) -> String {
     format!(
         "apiVersion: v1\nkind: Secret\nmetadata:\n  name: {name}\nstringData:\n  {key}: {value}\n"
@@ -67,7 +64,7 @@ fn diff_shows_every_kind_of_change_and_makes_none() {
     let unchanged = diff_of(&t, &release.get(), "", 0);
     assert_eq!(unchanged.stdout, "");
 
-    let hook = annotated(&job("migrate", "a"), &[("helm.sh/hook", "pre-upgrade")]);
+    let hook = hook(&job("migrate", "a"), "pre-upgrade");
     let new = chart(
         "2.0.0",
         &[
@@ -152,7 +149,7 @@ fn diff_reads_files_as_users_keep_them() {
         .replace('\n', "\r\n");
     assert_eq!(diff(&windows, 1).stdout, clean);
 
-    let mut piped = t.command(env!("CARGO_BIN_EXE_hrr").as_ref(), "diff -f -");
+    let mut piped = t.command(HRR.as_ref(), "diff -f -");
     let mut piped = piped
         .env("CLICOLOR_FORCE", "1")
         .stdin(Stdio::piped())
@@ -276,7 +273,7 @@ fn manual_approval_holds_everything_and_deploys_exactly_what_was_shown() {
 
     t.hrr(&format!("approve app --plan {digest} --wait")).ok();
     assert!(release.wait_ready(1)["status"]["plan"].is_null());
-    assert_mentions(&shown, &[t.get("ConfigMap", "dice")["data"]["value"].as_str().unwrap()]);
+    assert_mentions(&shown, &[t.value("dice").as_str().unwrap()]);
     assert_mentions(&t.hrr("approve app").fails(), &["no plan that waits"]);
 }
 
@@ -370,7 +367,7 @@ fn an_upgrade_that_deletes_a_claim_waits_by_default() {
     release.annotate(APPROVED_PLAN, &second).reconcile();
     assert_eq!(waiting_digest(&release), third);
     assert!(t.get("PersistentVolumeClaim", "data")["metadata"]["deletionTimestamp"].is_null());
-    assert_eq!(t.get("ConfigMap", "app")["data"]["value"], "1");
+    assert_eq!(t.value("app"), "1");
     release.annotate(APPROVED_PLAN, &third).wait_ready(2);
     t.wait_gone("PersistentVolumeClaim", "data");
 }
@@ -385,8 +382,7 @@ fn diff_and_the_operator_agree_about_public_charts_that_make_passwords() {
             let digest = waiting_digest(release.change(json!({"values": values})));
             let shown = exits(t.hrr("diff db --allow-source-net 127.0.0.0/8"), 1).stdout;
             assert_mentions(&shown, &[&digest]);
-            let approved = t.hrr("approve db --wait");
-            approved.ok();
+            t.hrr("approve db --wait").ok();
             assert_eq!(diff_of(&t, &release.wait_ready(revision), "", 0).stdout, "");
         }
     }

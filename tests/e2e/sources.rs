@@ -9,10 +9,6 @@ fn versioned(version: &str) -> Chart {
         .values("from: chart")
 }
 
-fn seen(t: &Test) -> Value {
-    t.get("ConfigMap", "seen")["data"]["value"].clone()
-}
-
 fn from<'a>(t: &'a Test, mut spec: Value) -> Release<'a> {
     spec["source"]["repository"] = Value::Null;
     t.install("app", &versioned("0.0.0"), spec)
@@ -29,7 +25,7 @@ fn a_range_is_looked_up_again_on_its_interval() {
     t.repository.add(&versioned("1.1.0")).must();
 
     let second = app.wait_ready(2)["status"]["chart"].clone();
-    assert_eq!(seen(&t), "1.1.0 chart");
+    assert_eq!(t.value("seen"), "1.1.0 chart");
     assert!(
         second["digest"].as_str().unwrap().starts_with("sha256:")
             && second["digest"] != first["digest"]
@@ -79,7 +75,7 @@ fn a_crd_is_repaired_from_the_cache_while_the_source_is_down() {
 #[test]
 fn a_source_that_never_answers_holds_up_nothing_else() {
     let t = Test::new();
-    let (_release, blocked) = std::sync::mpsc::channel::<()>();
+    let (unblock, blocked) = std::sync::mpsc::channel::<()>();
     let blocked = std::sync::Mutex::new(blocked);
     let silent =
         Site::start(move |_| Ok(blocked.lock().unwrap().recv().map(|()| Answer::status(500))?))
@@ -99,7 +95,7 @@ fn a_source_that_never_answers_holds_up_nothing_else() {
         assert_ne!(condition(&slow.get(), "Ready")["reason"], "SourceFailed");
         slow.delete();
     }
-    drop(_release);
+    drop(unblock);
 }
 
 #[test]
@@ -116,7 +112,7 @@ fn a_private_registry_serves_only_holders_of_its_rotating_credentials() {
 
     let app = from(&t, json!({"source": {"oci": oci, "secretRef": {"name": "login"}}}));
     assert_eq!(app.wait_ready(1)["status"]["chart"]["digest"], digest);
-    assert_eq!(seen(&t), "1.4.0+b7 chart");
+    assert_eq!(t.value("seen"), "1.4.0+b7 chart");
 
     let pinned = json!({"url": registry.url("app"), "digest": digest, "plainHTTP": true});
     from(&stranger, json!({"source": {"oci": pinned}})).wait_reason("SourceFailed");
@@ -125,7 +121,7 @@ fn a_private_registry_serves_only_holders_of_its_rotating_credentials() {
     registry.rotate_password("second-password");
     log_in("second-password");
     app.change(json!({"source": {"oci": {"version": "^1.5"}}})).wait_ready(2);
-    assert_eq!(seen(&t), "1.5.0+b8 chart");
+    assert_eq!(t.value("seen"), "1.5.0+b8 chart");
     assert!(!t.operator_log().contains("-password"));
 }
 
@@ -146,16 +142,16 @@ fn a_branch_is_followed_and_a_commit_that_leaves_the_chart_alone_is_no_upgrade()
         json!({"git": {"url": git.url(), "revision": "main", "path": "app"}, "interval": "1s"});
     let app = from(&t, json!({"source": source, "valueFiles": ["../prod.yaml"]}));
     app.wait_ready(1);
-    let first = seen(&t);
+    let first = t.value("seen");
 
     git.write("README.md", "unrelated").must();
     let commit = git.commit().must();
     assert_eq!(app.wait(|app| app["status"]["chart"]["digest"] == commit)["status"]["revision"], 1);
-    assert_eq!(seen(&t), first);
+    assert_eq!(t.value("seen"), first);
 
     git.write("prod.yaml", "from: second").must();
     git.commit().must();
     app.wait_ready(2);
-    assert_mentions(&seen(&t).to_string(), &["second"]);
+    assert_mentions(&t.value("seen").to_string(), &["second"]);
     app.delete().wait_gone();
 }

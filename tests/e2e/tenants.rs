@@ -63,16 +63,14 @@ fn a_forged_uninstall_deletes_nothing() {
 
     forge(&t, |record| record.info.status = hrr_release::Status::Uninstalled);
 
-    app.wait(|app| {
-        condition(app, "Ready")["reason"] == "Uninstalled" && app["status"]["objects"].is_null()
-    });
+    app.wait_uninstalled();
     assert!(t.exists("ClusterRole", &t.ns));
 }
 
 #[test]
 fn a_forged_uninstall_of_a_failed_install_deletes_nothing_outside_the_namespace() {
     let t = Test::new();
-    let hook = annotated(&job("check", "testbed/exit-1"), &[("helm.sh/hook", "post-install")]);
+    let hook = hook(&job("check", "testbed/exit-1"), "post-install");
     let app = t.install(
         "app",
         &chart("1.0.0", &[&cluster_role(&t.ns), &hook]),
@@ -80,7 +78,7 @@ fn a_forged_uninstall_of_a_failed_install_deletes_nothing_outside_the_namespace(
     );
     app.wait_reason("HookFailed");
     app.change(json!({"suspend": true})).wait_condition("Suspended", "True");
-    eventually(|| (app.history() == ["1 failed"]).then_some(()).context("still trying"));
+    app.wait_history(&["1 failed"]);
 
     forge(&t, |record| record.info.status = hrr_release::Status::Uninstalled);
 
@@ -127,7 +125,7 @@ fn forged_random_values_are_never_rendered() {
         r#"{{ randAlpha 12 }} {{ (lookup "v1" "ConfigMap" .Release.Namespace "switch").data }}"#;
     let app = t.install("app", &chart("1.0.0", &[&config_map("own", template)]), json!({}));
     app.wait_ready(1);
-    let before = t.get("ConfigMap", "own")["data"]["value"].as_str().unwrap().to_owned();
+    let before = t.value("own").as_str().unwrap().to_owned();
     let memo =
         t.list("Secret", "").into_iter().find(|secret| secret["type"] == "hrr.dev/memo").unwrap();
     let memo: Secret = serde_json::from_value(memo).unwrap();
@@ -139,7 +137,7 @@ fn forged_random_values_are_never_rendered() {
     t.store("ConfigMap", "switch", json!({"a": "b"}));
 
     assert_mentions(&app.wait_reason("AwaitingApproval"), &["random values"]);
-    assert_eq!(t.get("ConfigMap", "own")["data"]["value"], before);
+    assert_eq!(t.value("own"), before);
 }
 
 #[test]
@@ -182,8 +180,8 @@ fn references_hooks_and_dependencies_take_the_releases_own_permission() {
     t.account("narrow", "RoleBinding", &t.ns);
     let elsewhere = config_map("planted", "a")
         .replace("metadata:\n", &format!("metadata:\n  namespace: {}\n", other.ns));
-    let hooked = Chart::new("hooked", "1.0.0")
-        .template("hook.yaml", annotated(&elsewhere, &[("helm.sh/hook", "post-install")]));
+    let hooked =
+        Chart::new("hooked", "1.0.0").template("hook.yaml", hook(&elsewhere, "post-install"));
     let cases = [
         (
             "values",

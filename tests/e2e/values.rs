@@ -7,7 +7,7 @@ fn showing(template: &str) -> Chart {
 }
 
 fn seen(t: &Test) -> Value {
-    serde_json::from_str(t.get("ConfigMap", "seen")["data"]["value"].as_str().unwrap()).unwrap()
+    serde_json::from_str(t.value("seen").as_str().unwrap()).unwrap()
 }
 
 #[test]
@@ -113,7 +113,7 @@ data: {password: {{ dig "data" "password" (randAlphaNum 20 | b64enc) $old }} }"#
 fn a_secret_value_stays_hidden_when_a_restart_comes_between_render_and_refusal() {
     let t = Test::private();
     t.store("Secret", "values", json!({"values.yaml": "password: hunter2 & co"}));
-    let hook = annotated(&job("first", "testbed/hold"), &[("helm.sh/hook", "pre-install")]);
+    let hook = hook(&job("first", "testbed/hold"), "pre-install");
     let labelled = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, labels: {a: {{ quote .Values.password }} } } }";
     let app = t.install(
         "app",

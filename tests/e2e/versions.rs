@@ -227,7 +227,7 @@ fn a_v1alpha1_resource_is_deployed_and_shown_in_the_table() {
     flat["spec"]["suspend"] = false.into();
     t.kubectl(&format!("apply -f {}", t.file("a.json", flat.to_string()))).ok();
     t.release("a").wait_ready(1);
-    assert_eq!(t.get("ConfigMap", "a")["data"]["value"], "hello");
+    assert_eq!(t.value("a"), "hello");
 
     let table = t.kubectl("get hrr").ok();
     let rows: Vec<Vec<_>> = table.lines().map(|row| row.split_whitespace().collect()).collect();

@@ -51,17 +51,13 @@ fn assert_settled(app: &Application, health: &str) {
 fn live_and_die(argo: &'static ArgoCd, with_values: fn(&Test, &str) -> Value) {
     let app = argo.application();
     let (t, name) = (&app.t, app.t.ns.as_str());
-    let hook = |event, manifest: String| annotated(&manifest, &[("helm.sh/hook", event)]);
     let chart = hello()
-        .template("before.yaml", hook("pre-delete", job("before", "testbed/hold")))
-        .template("after.yaml", hook("post-delete", config_map("after", "gone")))
+        .template("before.yaml", hook(&job("before", "testbed/hold"), "pre-delete"))
+        .template("after.yaml", hook(&config_map("after", "gone"), "post-delete"))
         .template("broken.yaml", "{{ if .Values.broken }}{{ fail \"no way\" }}{{ end }}");
     t.repository.add(&chart).must();
     let release = t.release(name);
-    let uids = || {
-        ["Deployment", "Service", "ConfigMap"]
-            .map(|kind| t.get(kind, name)["metadata"]["uid"].take())
-    };
+    let uids = || ["Deployment", "Service", "ConfigMap"].map(|kind| t.uid(kind, name));
 
     push(&app, &with_values(t, "# A comment.\ngreeting: One\n"));
     release.wait_ready(1);
@@ -192,10 +188,7 @@ fn vcluster_is_listed_deleted_and_stays_deleted(variable: &str, chart: &str, hel
     std::fs::create_dir(home.path().join(".vcluster")).unwrap();
     std::fs::write(home.path().join(".vcluster/config.json"), r#"{"telemetryDisabled": true}"#)
         .unwrap();
-    let path = path_with_helm(
-        home.path(),
-        if helm == Helm::V3 { &programs.helm3 } else { &programs.helm },
-    );
+    let path = path_with_helm(home.path(), helm.among(programs));
     let vcluster = |args: &str| {
         let mut command = t.command(&named_by(variable), args);
         command

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hrr_objects::{ObjectId, flatten, ownership};
+use hrr_objects::{ObjectId, ownership};
 use hrr_release::{Record, secret_name};
 
 use super::RELEASE;
@@ -176,7 +176,7 @@ fn places(objects: impl IntoIterator<Item = Value>) -> BTreeMap<Place, Value> {
 }
 
 fn parse(manifest: &str) -> Vec<Value> {
-    hrr_render::parse_objects(manifest).unwrap().into_iter().flat_map(flatten).collect()
+    hrr_objects::parse(manifest).unwrap()
 }
 
 /// Where an object is, if its kind is served.

@@ -1,6 +1,7 @@
 //! Crashes of the operator, and an API server that fails it.
 
 mod every_write;
+mod throttling;
 
 use crate::support::*;
 
@@ -20,7 +21,7 @@ fn assert_follows_the_cluster(t: &Test, release: &Release<'_>) {
 #[test]
 fn a_restart_of_the_api_server_in_the_middle_of_a_hook_is_survived() {
     let t = Test::exclusive();
-    let hook = annotated(&job("migrate", "testbed/hold"), &[("helm.sh/hook", "pre-install")]);
+    let hook = hook(&job("migrate", "testbed/hold"), "pre-install");
     let release = t.install("web", &app().template("hook.yaml", hook), json!({}));
     release.wait_reason("HookRunning");
     let job = t.get("Job", "migrate");
@@ -29,7 +30,7 @@ fn a_restart_of_the_api_server_in_the_middle_of_a_hook_is_survived() {
     t.steer_pods("job-name=migrate", "normal");
 
     release.wait_ready(1);
-    assert_eq!(t.get("Job", "migrate")["metadata"]["uid"], job["metadata"]["uid"]);
+    assert_eq!(t.uid("Job", "migrate"), job["metadata"]["uid"]);
     assert_eq!(release.history(), ["1 deployed"]);
     assert_follows_the_cluster(&t, &release);
 }

@@ -27,7 +27,7 @@ fn adoption_with_other_values_is_an_upgrade_that_prunes() {
     t.install("web", &app(), json!({})).wait_ready(2);
 
     assert_eq!(objects(&t), ["web", "web-one"]);
-    assert_eq!(value(&t, "web"), "one");
+    assert_eq!(t.value("web"), "one");
 }
 
 #[test]
@@ -53,13 +53,13 @@ fn an_object_of_no_release_or_another_is_taken_only_with_take_ownership() {
     assert_mentions(&release.wait_reason("Conflict"), &["web", "no Helm release"]);
     assert_eq!(release_writes(&t), 0);
     release.change(json!({"takeOwnership": true})).wait_ready(1);
-    assert_eq!(value(&t, "web"), "one");
+    assert_eq!(t.value("web"), "one");
 
     let second = t.neighbour();
     let deployer = json!({"targetNamespace": t.ns, "serviceAccountName": second.deployer()});
     let rival = second.install("rival", &chart("1.0.0", &[&config_map("web", "theirs")]), deployer);
     assert_mentions(&rival.wait_reason("Conflict"), &[&format!("release {}/web", t.ns)]);
-    assert_eq!(value(&t, "web"), "one");
+    assert_eq!(t.value("web"), "one");
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn of_two_resources_that_name_one_release_the_first_keeps_it() {
 
     // Even while no record says whose it is.
     t.delete("Secret", "sh.helm.release.v1.web.v1");
-    eventually(|| (first.history() == ["1 deployed"]).then_some(()).context("not rewritten"));
+    first.wait_history(&["1 deployed"]);
     first.wait_ready(1);
     second.wait_reason("Conflict");
 
@@ -131,7 +131,7 @@ fn a_block_of_text_at_the_end_of_a_document_has_the_line_feeds_that_helm_gives_i
             "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {name}\ndata:\n  value: {style}\n    text"
         )
     };
-    let hook = annotated(&block("hook", "|"), &[("helm.sh/hook", "pre-install")]);
+    let hook = hook(&block("hook", "|"), "pre-install");
     let file = format!("{}\n---\n{hook}\n---\n{}\n\n", block("first", "|"), block("kept", "|+"));
     let chart = chart("1.0.0", &[&file, &block("unended", "|")]);
     let (helm, t) = (Test::new(), Test::new());
@@ -140,6 +140,6 @@ fn a_block_of_text_at_the_end_of_a_document_has_the_line_feeds_that_helm_gives_i
     t.install("web", &chart, json!({})).wait_ready(1);
 
     for name in ["first", "hook", "kept", "unended"] {
-        assert_eq!(value(&t, name), value(&helm, name), "{name}");
+        assert_eq!(t.value(name), helm.value(name), "{name}");
     }
 }

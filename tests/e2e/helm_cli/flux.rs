@@ -66,14 +66,8 @@ mod optin {
     #[ignore = "needs HRR_TEST_FLUX_HELM_CONTROLLER, HRR_TEST_FLUX_SOURCE_CONTROLLER and HRR_TEST_FLUX_CRDS"]
     fn a_release_that_the_real_flux_installed_is_handed_over() {
         let t = Test::private();
-        let _flux = t.start_flux();
         t.repository.add(&workload()).must();
-        t.apply(json!({
-            "apiVersion": "source.toolkit.fluxcd.io/v1",
-            "kind": "HelmRepository",
-            "metadata": {"name": "charts"},
-            "spec": {"url": t.repository.url(), "interval": "1h"},
-        }));
+        let _flux = t.start_flux();
         let source = json!({"kind": "HelmRepository", "name": "charts"});
         let chart = json!({"spec": {"chart": "app", "version": "1.0.0", "sourceRef": source}});
         t.apply(helm_release(json!({"interval": "1h", "chart": chart})));

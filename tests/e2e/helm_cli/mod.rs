@@ -17,13 +17,7 @@ fn app() -> Chart {
 
 /// A hook that stays pending until its pod, labelled `job-name=migrate`, is steered.
 fn stuck_hook(event: &str) -> String {
-    annotated(&job("migrate", "testbed/hold"), &[("helm.sh/hook", event)])
-}
-
-/// The `value` of a release of [`app`].
-#[track_caller]
-fn value(t: &Test, name: &str) -> Value {
-    t.get("ConfigMap", name)["data"]["value"].clone()
+    hook(&job("migrate", "testbed/hold"), event)
 }
 
 /// The names of the ConfigMaps that Helm manages.
@@ -55,7 +49,7 @@ fn workload() -> Chart {
     let env = "{{- if .Values.extra }}\n          env: [{name: EXTRA, value: set}]\n{{- end }}\n";
     let settings =
         config_map("settings", "one") + "{{- if .Values.extra }}\n  extra: set\n{{- end }}\n";
-    let hook = annotated(&config_map("upgraded", "yes"), &[("helm.sh/hook", "pre-upgrade")]);
+    let hook = hook(&config_map("upgraded", "yes"), "pre-upgrade");
     chart("1.0.0", &[&(deployment("web", "web") + env), &service("web"), &settings, &hook])
         .values("extra: true")
 }

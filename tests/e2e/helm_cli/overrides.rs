@@ -12,7 +12,7 @@ fn an_upgrade_or_rollback_by_hand_is_held_until_the_spec_changes_or_a_reconcile_
         t.helm_as(helm, &format!("upgrade web {} --set value=mine", t.chart_file(&app()))).ok();
         assert_mentions(&release.wait_reason("Overridden"), &["hrr.dev/reconcile-at"]);
         release.wait_revision(2);
-        assert_eq!(value(&t, "web"), "mine");
+        assert_eq!(t.value("web"), "mine");
 
         release.change(json!({"values": "value: two"})).wait_ready(3);
         assert_eq!(objects(&t), ["web", "web-two"]);
@@ -20,7 +20,7 @@ fn an_upgrade_or_rollback_by_hand_is_held_until_the_spec_changes_or_a_reconcile_
         let writes = release_writes(&t);
         t.helm_as(helm, "rollback web 1").ok();
         release.wait_reason("Overridden");
-        assert_eq!(value(&t, "web"), "one");
+        assert_eq!(t.value("web"), "one");
         t.helm_as(helm, "rollback web 2").ok();
         release.wait_revision(5);
         assert_eq!(objects(&t), ["web", "web-mine"]);
@@ -28,7 +28,7 @@ fn an_upgrade_or_rollback_by_hand_is_held_until_the_spec_changes_or_a_reconcile_
 
         release.reconcile().wait_ready(6);
         assert_eq!(objects(&t), ["web", "web-two"]);
-        assert_eq!(value(&t, "web"), "two");
+        assert_eq!(t.value("web"), "two");
     }
 }
 
@@ -41,7 +41,7 @@ fn revert_undoes_an_upgrade_and_an_uninstall_with_no_hold() {
     t.helm3(&format!("upgrade web {} --set value=mine", t.chart_file(&app()))).ok();
     release.wait_ready(3);
     assert_eq!(objects(&t), ["web", "web-one"]);
-    assert_eq!(value(&t, "web"), "one");
+    assert_eq!(t.value("web"), "one");
     release.wait_event("Reverting");
 
     t.helm("uninstall web").ok();

@@ -12,13 +12,13 @@ fn deleted_records_are_written_again_with_no_hook_and_no_restart() {
     let password = config_map("password", "{{ randAlphaNum 16 }}");
     let release = t.install("web", &workload().template("password.yaml", password), json!({}));
     release.wait_ready(1);
-    let before = (running(&t), value(&t, "password"));
+    let before = (running(&t), t.value("password"));
 
     delete_records(&t);
 
-    eventually(|| (release.history() == ["1 deployed"]).then_some(()).context("not rewritten"));
+    release.wait_history(&["1 deployed"]);
     release.wait_ready(1);
-    assert_eq!((running(&t), value(&t, "password")), before);
+    assert_eq!((running(&t), t.value("password")), before);
     assert!(!t.exists("ConfigMap", "upgraded"));
     t.helm3("uninstall web").ok();
     release.wait_reason("Uninstalled");
@@ -35,7 +35,7 @@ fn the_newest_record_is_written_again_even_if_no_object_could_tell_of_an_uninsta
     release.wait_ready(1);
     release.change(json!({"values": "value: two"})).wait_ready(2);
     let wait_for = |history: &[&str]| {
-        eventually(|| (release.history() == history).then_some(()).context("not rewritten"));
+        release.wait_history(history);
         release.wait_ready(2);
     };
 
@@ -51,9 +51,9 @@ fn deleting_the_records_of_a_half_done_upgrade_is_not_taken_for_an_uninstall() {
     let chart = app().template("hook.yaml", stuck_hook("post-upgrade"));
     let release = t.install("web", &chart, json!({}));
     release.wait_ready(1);
-    let uid = t.get("ConfigMap", "web")["metadata"]["uid"].clone();
+    let uid = t.uid("ConfigMap", "web");
     release.change(json!({"values": "value: two"})).wait_reason("HookRunning");
-    let job = t.get("Job", "migrate")["metadata"]["uid"].clone();
+    let job = t.uid("Job", "migrate");
 
     delete_records(&t);
 
@@ -61,7 +61,7 @@ fn deleting_the_records_of_a_half_done_upgrade_is_not_taken_for_an_uninstall() {
     t.steer_pods(&format!("controller-uid={}", job["metadata"]["uid"].as_str().unwrap()), "normal");
     release.wait_condition("Ready", "True");
     assert_eq!(objects(&t), ["web", "web-two"]);
-    assert_eq!(t.get("ConfigMap", "web")["metadata"]["uid"], uid);
+    assert_eq!(t.uid("ConfigMap", "web"), uid);
 }
 
 /// A copy of an object as a backup tool restores it: with a new identity, and perhaps with its status.
@@ -98,7 +98,7 @@ fn back_up_and_lose(t: &Test, name: &str) -> Vec<Value> {
 #[test]
 fn a_restore_from_backup_is_adopted_with_or_without_status() {
     let t = Test::exclusive();
-    let hook = annotated(&config_map("hook", "ran"), &[("helm.sh/hook", "pre-upgrade")]);
+    let hook = hook(&config_map("hook", "ran"), "pre-upgrade");
     let chart = app().template("hook.yaml", hook);
     let names = ["whole", "stateless", "unrecorded", "alone", "held"];
     let releases = names.map(|name| t.install(name, &chart, json!({})));
@@ -133,7 +133,7 @@ fn a_restore_from_backup_is_adopted_with_or_without_status() {
     for release in [unrecorded, alone] {
         t.wait_present("Secret", &format!("sh.helm.release.v1.{}.v1", release.name));
         release.wait_ready(1);
-        assert_eq!(value(&t, &release.name), "one");
+        assert_eq!(t.value(&release.name), "one");
     }
     held.wait_reason("Uninstalled");
     assert_mentions(&rival.wait_reason("Conflict"), &["whole"]);

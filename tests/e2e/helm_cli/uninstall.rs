@@ -43,8 +43,7 @@ fn an_uninstall_that_keeps_history_is_respected_and_its_history_is_continued() {
         release.wait_ready(1);
 
         t.helm_as(helm, "uninstall web --keep-history").ok();
-        release.wait_reason("Uninstalled");
-        release.wait(|resource| resource["status"]["objects"].is_null());
+        release.wait_uninstalled();
         assert_eq!(objects(&t), [""; 0]);
         assert_eq!(release.history(), ["1 uninstalled"]);
 
@@ -65,8 +64,7 @@ fn an_uninstall_during_an_upgrade_also_removes_what_only_the_old_revision_had() 
         t.helm_as(helm, "uninstall web").ok();
         t.steer_pods("job-name=migrate", "normal");
 
-        release.wait_reason("Uninstalled");
-        release.wait(|resource| resource["status"]["objects"].is_null());
+        release.wait_uninstalled();
         assert_eq!((objects(&t).len(), release.history().len()), (0, 0));
     }
 }
@@ -145,8 +143,7 @@ fn an_uninstall_wins_over_any_write_of_an_upgrade_or_a_repair_that_is_on_its_way
     t.proxy().heal();
 
     for release in &releases {
-        release.wait_reason("Uninstalled");
-        release.wait(|resource| resource["status"]["objects"].is_null());
+        release.wait_uninstalled();
         assert_eq!(release.history(), [""; 0], "{}", release.name);
     }
     assert_eq!(objects(&t), [""; 0]);
@@ -172,14 +169,13 @@ fn what_helm_does_while_the_operator_is_down_is_respected_and_holds_survive_rest
 
     let assert_held = || {
         for release in [removed, kept, upgrading] {
-            release.wait_reason("Uninstalled");
-            release.wait(|resource| resource["status"]["objects"].is_null());
+            release.wait_uninstalled();
         }
         overridden.wait_reason("Overridden");
         t.wait_present("Secret", "sh.helm.release.v1.unrecorded.v1");
         unrecorded.wait_ready(1);
         assert_eq!(objects(&t), ["overridden", "overridden-mine", "unrecorded", "unrecorded-one"]);
-        assert_eq!(value(&t, "overridden"), "mine");
+        assert_eq!(t.value("overridden"), "mine");
     };
     assert_held();
 

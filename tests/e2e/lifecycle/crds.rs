@@ -32,16 +32,6 @@ fn remarks(resource: &Value) -> String {
     resource["status"]["crds"].to_string()
 }
 
-/// Keeps writing until the release backs off.
-fn fight(release: &Release<'_>, write: impl Fn() -> anyhow::Result<Value>) -> String {
-    eventually(|| {
-        write()?;
-        ensure!(condition(&release.get(), "Ready")["reason"] == "Contested", "still repairing");
-        Ok(())
-    });
-    release.wait_reason("Contested")
-}
-
 #[test]
 fn a_crd_is_installed_and_upgraded_before_its_objects_wherever_the_chart_has_it() {
     for path in ["crds/widgets.yaml", "templates/widgets.yaml"] {
@@ -181,7 +171,7 @@ fn a_deleted_crd_comes_back_with_the_releases_objects() {
     let app = shipping("1.0.0", &widget_crd(&t.group(), &["a"]), &[&one]);
     let release = t.install("web", &app, as_deployer(&t));
     release.wait_ready(1);
-    let before = uid(&t, "crd", &name(&t));
+    let before = t.uid("crd", &name(&t));
     t.delete("crd", &name(&t));
     t.wait("crd", &name(&t), |crd| crd["metadata"]["uid"] != before);
     t.wait_present(&widgets(&t), "one");
@@ -192,7 +182,7 @@ fn a_deleted_crd_comes_back_with_the_releases_objects() {
 fn somebody_elses_crd_is_left_alone_unless_ownership_is_taken() {
     let t = Test::new();
     t.apply_yaml(&widget_crd(&t.group(), &["a"]));
-    let before = t.wait("crd", &name(&t), |crd| condition(crd, "Established")["status"] == "True");
+    let before = t.wait_established(&name(&t));
     let app = shipping("1.0.0", &widget_crd(&t.group(), &["a", "b"]), &[]);
     let release = t.install("web", &app, as_deployer(&t));
     assert_mentions(&remarks(&release.wait_ready(1)), &["did not create it", "takeOwnership"]);
@@ -221,7 +211,7 @@ fn crds_are_skipped_or_only_created_if_the_policy_says_so() {
 fn a_crd_that_the_server_will_not_serve_is_reported() {
     let t = Test::new();
     t.apply_yaml(&widget_crd(&t.group(), &[]));
-    t.wait("crd", &name(&t), |crd| condition(crd, "Established")["status"] == "True");
+    t.wait_established(&name(&t));
     let clashing = widget_crd(&t.group(), &[])
         .replace("widgets", "gadgets")
         .replacen("name: v1", "name: v2", 1);
@@ -264,7 +254,7 @@ fn the_openshift_console_leaves_the_platforms_crd_alone() {
     let mut platforms = corpus_crd(chart, name);
     platforms["spec"]["names"]["shortNames"] = json!(["oauthconfig"]);
     t.api().apply("cluster-version-operator", "", &platforms).must();
-    let before = t.wait("crd", name, |crd| condition(crd, "Established")["status"] == "True");
+    let before = t.wait_established(name);
     let bridge = json!({
         "BRIDGE_BASE_ADDRESS": "https://console.example.com",
         "BRIDGE_USER_AUTH_OIDC_CLIENT_ID": "console",

@@ -53,12 +53,12 @@ fn a_record_with_removed_apis_is_upgraded_and_uninstalled() {
     let mut record = Record::from_secret(&serde_json::from_value(secret).unwrap()).unwrap();
     record.manifest = record.manifest.replace("policy/v1,", "policy/v1beta1,") + "---\n" + policy;
     t.apply(json!(record.to_secret(jiff::Timestamp::now()).unwrap()));
-    let before = uid(&t, "pdb", "stays");
+    let before = t.uid("pdb", "stays");
 
     let second = chart("2.0.0", &[&budget("v1", "stays"), &hook(policy, "pre-delete")]);
     let release = t.install("web", &second, json!({}));
     release.wait_ready(2);
-    assert_eq!(uid(&t, "pdb", "stays"), before);
+    assert_eq!(t.uid("pdb", "stays"), before);
     assert!(!t.exists("pdb", "goes"));
     release.delete().wait_gone();
     assert!(!t.exists("pdb", "stays"));
@@ -77,7 +77,7 @@ fn a_large_chart_is_slimmed_and_a_manifest_that_cannot_fit_fails_before_any_writ
 
     let blob = config_map("blob", r#"{{ .Files.Get "blob" }}"#);
     release.upgrade(&large("2.0.0", &[&main, &blob])).wait_reason("RecordFailed");
-    assert_eq!(value(&t, "main"), "1.0.0");
+    assert_eq!(t.value("main"), "1.0.0");
     assert_eq!(release.history(), ["1 deployed"]);
 }
 
@@ -117,11 +117,11 @@ fn a_suspended_release_is_neither_upgraded_nor_repaired() {
     release.change(json!({"suspend": true})).wait_condition("Suspended", "True");
     t.patch("ConfigMap", "main", json!({"data": {"value": "by hand"}}));
     release.upgrade(&chart("2.0.0", &manifests)).wait_condition("Drifted", "True");
-    assert_eq!(value(&t, "main"), "by hand");
+    assert_eq!(t.value("main"), "by hand");
     assert_eq!(release.history(), ["1 deployed"]);
 
     release.change(json!({"suspend": false})).wait_ready(2);
-    assert_eq!(value(&t, "main"), "2.0.0");
+    assert_eq!(t.value("main"), "2.0.0");
 }
 
 #[test]

@@ -134,16 +134,12 @@ fn a_fight_backs_off_and_names_the_other_manager() {
     let release = t.install("web", &chart("1.0.0", &[&config_map("main", "ours")]), json!({}));
     release.wait_ready(1);
     let theirs = parse(&config_map("main", "theirs"));
-    eventually(|| {
-        t.api().apply("meddler", &t.ns, &theirs)?;
-        ensure!(condition(&release.get(), "Ready")["reason"] == "Contested", "still repairing");
-        Ok(())
-    });
-    assert_mentions(&release.wait_reason("Contested"), &["meddler", "ConfigMap", "main"]);
+    let message = fight(&release, || t.api().apply("meddler", &t.ns, &theirs));
+    assert_mentions(&message, &["meddler", "ConfigMap", "main"]);
     assert_mentions(&release.wait_condition("Drifted", "True"), &["/data/value"]);
 
     release.reconcile().wait_ready(1);
-    assert_eq!(value(&t, "main"), "ours");
+    assert_eq!(t.value("main"), "ours");
 }
 
 #[test]
@@ -158,12 +154,12 @@ fn drift_is_only_reported_or_not_looked_for_if_the_mode_says_so() {
 
     release.change(json!({"drift": {"mode": "Disabled"}}));
     release.wait(|resource| condition(resource, "Drifted").is_null());
-    assert_eq!(value(&t, "main"), "wrong");
+    assert_eq!(t.value("main"), "wrong");
     t.delete("ConfigMap", "main");
     assert_eq!(wait_unready(&release, &["main", "does not exist"]), "Unhealthy");
 
     release.change(json!({"drift": null})).wait_ready(1);
-    assert_eq!(value(&t, "main"), "right");
+    assert_eq!(t.value("main"), "right");
 }
 
 #[test]
@@ -184,5 +180,5 @@ fn ignored_fields_and_objects_survive_repairs_and_upgrades() {
 
     release.upgrade(&chart("2.0.0", &manifests)).wait_ready(2);
     assert_eq!(t.get("ConfigMap", "main")["data"], json!({"free": "mine", "value": "2.0.0"}));
-    assert_eq!(value(&t, "whole"), "mine");
+    assert_eq!(t.value("whole"), "mine");
 }

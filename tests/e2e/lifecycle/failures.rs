@@ -1,4 +1,4 @@
-//! Upgrades that fail: what is left running, what is retried, and what is rolled back.
+//! Revisions that fail: what is left running, what is retried, and what is rolled back.
 
 use super::*;
 
@@ -51,7 +51,7 @@ fn an_upgrade_that_fails_in_an_outage_succeeds_after_it_as_the_same_revision() {
 
     t.delete("ValidatingWebhookConfiguration", &t.ns);
     release.wait_ready(2);
-    assert_eq!(value(&t, "main"), "2.0.0");
+    assert_eq!(t.value("main"), "2.0.0");
     assert_eq!(release.history(), ["1 superseded", "2 deployed"]);
 }
 
@@ -62,13 +62,13 @@ fn a_rejected_upgrade_runs_its_pre_hooks_and_leaves_the_release_running_and_tend
     let release = t.install("web", &chart("1.0.0", &[&main, CLAIM, &web]), json!({}));
     refuse_bad(&t, "apps", "deployments", &web);
     release.wait_ready(1);
-    let claim = uid(&t, "pvc", "data");
+    let claim = t.uid("pvc", "data");
 
     let before = hook(&config_map("before", ""), "pre-upgrade");
     release.upgrade(&chart("2.0.0", &[&main, CLAIM, &bad(&web), &before]));
     assert_mentions(&release.wait_reason("Rejected"), &["Deployment", "against house rules"]);
     assert!(t.exists("ConfigMap", "before"));
-    assert_eq!((value(&t, "main"), uid(&t, "pvc", "data")), (json!("1.0.0"), claim));
+    assert_eq!((t.value("main"), t.uid("pvc", "data")), (json!("1.0.0"), claim));
     assert_eq!(release.get()["status"]["revision"], 1);
 
     t.delete("ConfigMap", "main");
@@ -81,19 +81,19 @@ fn an_immutable_field_stalls_before_any_change_and_recreate_keeps_pods_and_claim
     let main = config_map("main", "{{ .Chart.Version }}");
     let release = t.install("web", &chart("1.0.0", &[&main, &database("1Gi")]), json!({}));
     release.wait_ready(1);
-    let kept = || [uid(&t, "Pod", "db-0"), uid(&t, "pvc", "data-db-0")];
+    let kept = || [t.uid("Pod", "db-0"), t.uid("pvc", "data-db-0")];
     let before = kept();
 
     release.upgrade(&chart("2.0.0", &[&main, &database("2Gi")]));
     let message = release.wait_reason("ImmutableField");
     assert_mentions(&message, &["StatefulSet", "db", "spec.volumeClaimTemplates"]);
     release.wait_condition("Stalled", "True");
-    assert_eq!(value(&t, "main"), "1.0.0");
+    assert_eq!(t.value("main"), "1.0.0");
 
     release.change(json!({"onImmutableChange": "Recreate"})).wait_ready(2);
     let claim = &t.get("StatefulSet", "db")["spec"]["volumeClaimTemplates"][0];
     assert_eq!(claim["spec"]["resources"]["requests"]["storage"], "2Gi");
-    assert_eq!((kept(), value(&t, "main")), (before, json!("2.0.0")));
+    assert_eq!((kept(), t.value("main")), (before, json!("2.0.0")));
 }
 
 #[test]
@@ -116,10 +116,10 @@ fn recreate_deletes_nothing_that_it_could_not_create_again() {
         t.install("web", &chart("1.0.0", &[&web]), json!({"onImmutableChange": "Recreate"}));
     refuse_bad(&t, "apps", "deployments", &web);
     release.wait_ready(1);
-    let before = uid(&t, "Deployment", "web");
+    let before = t.uid("Deployment", "web");
     release.upgrade(&chart("2.0.0", &[&bad(&selecting_more(&web))]));
     assert_mentions(&release.wait_reason("Rejected"), &["against house rules"]);
-    assert_eq!(uid(&t, "Deployment", "web"), before);
+    assert_eq!(t.uid("Deployment", "web"), before);
 }
 
 #[test]
@@ -135,7 +135,7 @@ fn a_failed_upgrade_is_rolled_back_with_the_old_revisions_hooks() {
     release.upgrade(&chart("2.0.0", &[&main, &config_map("new", ""), &failing]));
     assert_mentions(&release.wait_reason("RolledBack"), &["check", "exit code 7"]);
     assert_eq!(release.history(), ["1 superseded", "2 failed", "3 deployed"]);
-    assert_eq!(value(&t, "main"), "1.0.0");
+    assert_eq!(t.value("main"), "1.0.0");
     let writes = written(&t, &["configmaps"]);
     let rollback = ["patch pre-rollback", "patch main", "delete new", "patch post-rollback"];
     assert_eq!(writes[3..], rollback);
@@ -164,4 +164,39 @@ fn an_upgrade_that_never_gets_healthy_is_rolled_back_once() {
     assert_eq!(release.history(), ["1 superseded", "2 superseded", "3 deployed"]);
 
     release.upgrade(&app("2.0.1", "mended")).wait_ready(4);
+}
+
+fn failing(event: &str) -> String {
+    hook(&job("check", "testbed/exit-1"), event)
+}
+
+#[test]
+fn the_retry_of_a_failed_post_hook_brings_back_a_deleted_object() {
+    let t = Test::new();
+    let app = t.install(
+        "app",
+        &chart("1.0.0", &[&config_map("needed", "a"), &failing("post-install")]),
+        json!({}),
+    );
+    app.wait_reason("HookFailed");
+
+    t.delete("ConfigMap", "needed");
+
+    t.wait_present("ConfigMap", "needed");
+    app.delete().wait_gone();
+}
+
+#[test]
+fn what_a_revision_with_a_failed_post_hook_keeps_survives_an_uninstall_by_helm() {
+    let t = Test::new();
+    let plain = config_map("precious", "a");
+    let app = t.install("app", &chart("1.0.0", &[&plain, &config_map("other", "a")]), json!({}));
+    app.wait_ready(1);
+    let kept = annotated(&plain, &[("helm.sh/resource-policy", "keep")]);
+    app.upgrade(&chart("2.0.0", &[&kept, &failing("post-upgrade")])).wait_reason("HookFailed");
+
+    t.helm("uninstall app").ok();
+
+    app.wait_uninstalled();
+    assert!(t.exists("ConfigMap", "precious"));
 }

@@ -102,5 +102,5 @@ fn a_repair_that_fails_shows_in_ready_and_holds_up_no_other() {
     wait_unready(&release, &["ConfigMap", "failed calling webhook"]);
     t.delete("ValidatingWebhookConfiguration", &t.ns);
     release.wait_ready(1);
-    assert_eq!([value(&t, "changed"), value(&t, "deleted")], ["a", "a"]);
+    assert_eq!([t.value("changed"), t.value("deleted")], ["a", "a"]);
 }

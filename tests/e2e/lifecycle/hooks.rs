@@ -49,11 +49,11 @@ fn a_pre_upgrade_job_runs_once_at_the_upgrade_and_is_awaited() {
 
     release.upgrade(&chart("2.0.0", &manifests));
     assert_mentions(&release.wait_reason("HookRunning"), &["pre-upgrade", "migrate"]);
-    assert_eq!(value(&t, "main"), "1.0.0");
+    assert_eq!(t.value("main"), "1.0.0");
     t.steer_pods("job-name=migrate", "normal");
     release.wait_ready(2);
     release.reconcile().wait_ready(2);
-    assert_eq!(value(&t, "main"), "2.0.0");
+    assert_eq!(t.value("main"), "2.0.0");
     assert_eq!(creations(&t, "jobs", "migrate"), 1);
 }
 
@@ -143,7 +143,7 @@ fn helm_test_runs_the_tests_in_our_record_and_changes_nothing() {
     let release = t.install("web", &chart("1.0.0", &manifests), json!({}));
     release.wait_ready(1);
     assert!(!t.exists("Pod", "check"));
-    let before = value(&t, "main");
+    let before = t.value("main");
     // With a filter, Helm stores the record without the other hooks while the test runs.
     for (helm, args) in
         [(Helm::V3, "test web"), (Helm::V4, "test web"), (Helm::V4, "test web --filter name=check")]
@@ -152,7 +152,7 @@ fn helm_test_runs_the_tests_in_our_record_and_changes_nothing() {
         t.delete("ConfigMap", "main");
         t.wait_present("ConfigMap", "main");
         release.wait_ready(1);
-        assert_eq!(value(&t, "main"), before);
+        assert_eq!(t.value("main"), before);
         assert_eq!(release.history(), ["1 deployed"]);
     }
 }

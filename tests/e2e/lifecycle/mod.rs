@@ -10,9 +10,6 @@ mod teardown;
 
 use crate::support::*;
 
-const CLAIM: &str = "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata:\n  name: data
-spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}\n";
-
 fn parse(manifest: &str) -> Value {
     serde_saphyr::from_str(manifest).unwrap()
 }
@@ -22,10 +19,6 @@ fn with(manifest: &str, patch: Value) -> String {
     let mut object = parse(manifest);
     json_patch::merge(&mut object, &patch);
     object.to_string()
-}
-
-fn hook(manifest: &str, events: &str) -> String {
-    annotated(manifest, &[("helm.sh/hook", events)])
 }
 
 /// A Pod that runs once, labelled `pod=NAME`. It is quicker than a Job.
@@ -39,15 +32,6 @@ spec: {{restartPolicy: Never, containers: [{{name: main, image: {image}}}]}}\n"
 /// A Job that is removed as soon as it has finished.
 fn fleeting(job: &str) -> String {
     with(job, json!({"spec": {"ttlSecondsAfterFinished": 0}}))
-}
-
-fn uid(t: &Test, kind: &str, name: &str) -> Value {
-    t.get(kind, name)["metadata"]["uid"].take()
-}
-
-/// The value of a [`config_map`].
-fn value(t: &Test, name: &str) -> Value {
-    t.get("ConfigMap", name)["data"]["value"].take()
 }
 
 /// The operator's successful writes to these resources, in order, as `patch web`.
@@ -118,4 +102,14 @@ fn wait_unready(release: &Release<'_>, parts: &[&str]) -> Value {
         ready["status"] == "False" && parts.iter().all(|part| message.contains(part))
     });
     condition(&resource, "Ready")["reason"].clone()
+}
+
+/// Keeps writing until the release backs off.
+fn fight(release: &Release<'_>, write: impl Fn() -> anyhow::Result<Value>) -> String {
+    eventually(|| {
+        write()?;
+        ensure!(condition(&release.get(), "Ready")["reason"] == "Contested", "still repairing");
+        Ok(())
+    });
+    release.wait_reason("Contested")
 }

@@ -161,6 +161,7 @@ fn a_namespace_goes_promptly_with_its_account_and_binding_and_what_is_left_is_re
         ensure!(events.iter().any(reports), "not reported in {events:?}");
         Ok(())
     });
-    let own = t.calls().into_iter().chain(outside.calls()).filter(|call| call.acting_as.is_none());
-    assert!(own.into_iter().all(|call| !["configmaps", "secrets"].contains(&&*call.resource)));
+    let mut own =
+        t.calls().into_iter().chain(outside.calls()).filter(|call| call.acting_as.is_none());
+    assert!(own.all(|call| !["configmaps", "secrets"].contains(&&*call.resource)));
 }

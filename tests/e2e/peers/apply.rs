@@ -281,23 +281,16 @@ fn refusals_are_understood() {
 }
 
 #[test]
-#[ignore = "needs the chart corpus in ../shared"]
+#[ignore = "needs ../shared"]
 fn public_charts_apply_as_helm_3_creates_them_and_show_no_drift() {
     let ns = namespace("corpus");
-    let charts = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/corpus/charts");
+    let charts = project_path("../shared/corpus/charts");
     let headers = [("content-type", "application/apply-patch+yaml")];
     let (mut compared, mut faults) = (0, Vec::new());
     let mut collections = std::collections::HashMap::new();
     for chart in charts.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
-        let rendered = run(
-            Path::new(env!("CARGO_BIN_EXE_hrr")),
-            ns,
-            &format!("template x {}", chart.display()),
-        )
-        .stdout;
-        for mut desired in
-            hrr_render::parse_objects(&rendered).unwrap().into_iter().flat_map(hrr_objects::flatten)
-        {
+        let rendered = run(Path::new(HRR), ns, &format!("template x {}", chart.display())).stdout;
+        for mut desired in hrr_objects::parse(&rendered).unwrap() {
             let id = hrr_objects::ObjectId::of(&desired);
             let kind =
                 format!("{}/{}", desired["apiVersion"].as_str().unwrap_or_default(), id.kind);

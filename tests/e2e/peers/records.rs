@@ -69,7 +69,7 @@ fn helm_and_hrr_use_each_others_records() {
 fn import_describes_an_installed_release_without_its_values() {
     let ns = namespace("imported");
     install(&CLUSTER.programs().helm, ns);
-    let hrr = |args: &str| run(Path::new(env!("CARGO_BIN_EXE_hrr")), ns, args);
+    let hrr = |args: &str| run(Path::new(HRR), ns, args);
     assert_mentions(&hrr("import web").fails(), &["chart shop", "--repo"]);
     assert_mentions(&hrr("import other").fails(), &["has no Helm release other"]);
 

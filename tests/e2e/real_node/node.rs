@@ -190,8 +190,7 @@ impl Drop for Node {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let tail = |log: String, count: usize| {
-                let lines: Vec<_> = log.lines().collect();
-                eprintln!("---\n{}", lines[lines.len().saturating_sub(count)..].join("\n"));
+                eprintln!("---\n{}", hrr_testbed::tail(log.lines(), count));
             };
             self.processes.iter().for_each(|process| tail(process.log(), 10));
             tail(self.t.kubectl("get pods,events -A").stdout, 60);

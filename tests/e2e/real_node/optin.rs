@@ -11,12 +11,11 @@ const SHORT: &str = "hrr.dev/v1alpha1/HelmRenderedRelease";
 
 /// What deploy/Dockerfile puts in the image, but with the binary under test and the libraries that it links to.
 fn add_operator_image(node: &Node, name: &str) {
-    let binary = env!("CARGO_BIN_EXE_hrr");
-    let linked = Ran::of(Command::new("ldd").arg(binary)).ok();
+    let linked = Ran::of(Command::new("ldd").arg(HRR)).ok();
     let libraries = linked.split_whitespace().filter(|word| word.starts_with('/'));
     let as_on_the_host = libraries.chain(["/etc/ssl/certs/ca-certificates.crt"]);
     let mut files: Vec<_> = as_on_the_host.map(|path| (path, PathBuf::from(path))).collect();
-    files.push(("usr/local/bin/hrr", binary.into()));
+    files.push(("usr/local/bin/hrr", HRR.into()));
     let config =
         json!({"Entrypoint": ["hrr"], "Env": ["PATH=/usr/local/bin"], "User": "65532:65532"});
     node.add_image(name, &files, config);

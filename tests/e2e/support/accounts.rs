@@ -31,20 +31,23 @@ impl Test {
         // The authorizer learns of bindings through a watch, so ask it about one thing that the role allows.
         let role = self.get("ClusterRole", cluster_role);
         let rule = &role["rules"][0];
-        let review = json!({"spec": {
-            "user": format!("system:serviceaccount:{}:{name}", self.ns),
-            "resourceAttributes": {
-                "namespace": self.ns, "verb": rule["verbs"][0], "group": rule["apiGroups"][0],
-                "resource": rule["resources"][0], "name": rule["resourceNames"][0],
-            },
-        }});
+        let action = json!({
+            "verb": rule["verbs"][0], "group": rule["apiGroups"][0],
+            "resource": rule["resources"][0], "name": rule["resourceNames"][0],
+        });
         eventually(|| {
-            let answer = self
-                .api()
-                .post("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review)?
-                .success()?;
-            ensure!(answer["status"]["allowed"] == true, "{binding} is not in force");
+            ensure!(self.may(name, action.clone())?, "{binding} is not in force");
             Ok(())
         });
+    }
+
+    /// Whether an account may do, in the test's namespace, what these `resourceAttributes` describe.
+    pub fn may(&self, account: &str, mut action: Value) -> anyhow::Result<bool> {
+        action["namespace"] = json!(self.ns);
+        let user = format!("system:serviceaccount:{}:{account}", self.ns);
+        let review = json!({"spec": {"user": user, "resourceAttributes": action}});
+        let answer =
+            self.api().post("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review)?;
+        Ok(answer.success()?["status"]["allowed"] == true)
     }
 }

@@ -19,6 +19,10 @@ pub fn config_map(name: &str, value: &str) -> String {
     )
 }
 
+/// A PersistentVolumeClaim called `data`.
+pub const CLAIM: &str = "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata:\n  name: data
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}\n";
+
 /// A Deployment of one pod, labelled `app=NAME`. An image such as `testbed/never-ready` sets its [`BEHAVIOUR`].
 pub fn deployment(name: &str, image: &str) -> String {
     format!(
@@ -98,11 +102,16 @@ pub fn widget(group: &str, name: &str, spec: &str) -> String {
     format!("apiVersion: {group}/v1\nkind: Widget\nmetadata:\n  name: {name}\nspec: {spec}\n")
 }
 
-/// One of the manifests above with annotations, as for a hook: `annotated(&job(..), &[("helm.sh/hook", "pre-install")])`.
+/// One of the manifests above with annotations.
 pub fn annotated(manifest: &str, annotations: &[(&str, &str)]) -> String {
     let lines: String =
         annotations.iter().map(|(key, value)| format!("    {key}: {value:?}\n")).collect();
     manifest.replacen("\nmetadata:\n", &format!("\nmetadata:\n  annotations:\n{lines}"), 1)
+}
+
+/// One of them as a hook for these events, which commas separate.
+pub fn hook(manifest: &str, events: &str) -> String {
+    annotated(manifest, &[("helm.sh/hook", events)])
 }
 
 /// A path from the root of the project.

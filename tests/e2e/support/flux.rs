@@ -11,7 +11,8 @@ pub struct Flux {
 }
 
 impl Test {
-    /// Installs Flux's CRDs in a private cluster, and starts its controllers on loopback.
+    /// Installs Flux's CRDs in a private cluster, and starts its controllers on loopback. The HelmRepository `charts`
+    /// is the test's repository, so publish charts first.
     #[track_caller]
     pub fn start_flux(&self) -> Flux {
         for file in std::fs::read_dir(named_by("HRR_TEST_FLUX_CRDS")).unwrap() {
@@ -35,6 +36,10 @@ impl Test {
         helm.args([format!("--metrics-addr={}", ports[3]), format!("--health-addr={}", ports[4])]);
         let controllers = [("source-controller", source), ("helm-controller", helm)]
             .map(|(name, mut command)| cluster.sandbox().spawn(name, &mut command).must());
+        self.apply(json!({
+            "apiVersion": "source.toolkit.fluxcd.io/v1", "kind": "HelmRepository", "metadata": {"name": "charts"},
+            "spec": {"url": self.repository.url(), "interval": "1h"},
+        }));
         Flux { _controllers: controllers, _ports: ports }
     }
 }

@@ -25,7 +25,7 @@ pub use {
     programs::{Helm, Ran, named_by},
     release::{Release, condition},
     serde_json::{Value, json},
-    test::{Setup, Test},
+    test::{HRR, Setup, Test},
 };
 
 /// Polls until `attempt` succeeds, and panics with its last error at the deadline.

@@ -38,6 +38,18 @@ impl Test {
         self.find(kind, name).with_context(|| format!("{kind} {name} does not exist")).must()
     }
 
+    /// The UID of an object that must exist.
+    #[track_caller]
+    pub fn uid(&self, kind: &str, name: &str) -> Value {
+        self.get(kind, name)["metadata"]["uid"].take()
+    }
+
+    /// The value of a [`config_map`].
+    #[track_caller]
+    pub fn value(&self, name: &str) -> Value {
+        self.get("ConfigMap", name)["data"]["value"].take()
+    }
+
     /// Whether an object exists.
     #[track_caller]
     pub fn exists(&self, kind: &str, name: &str) -> bool {
@@ -88,6 +100,12 @@ impl Test {
     #[track_caller]
     pub fn wait_present(&self, kind: &str, name: &str) -> Value {
         self.wait(kind, name, |_| true)
+    }
+
+    /// Waits until a CRD is served, and returns it.
+    #[track_caller]
+    pub fn wait_established(&self, name: &str) -> Value {
+        self.wait("crd", name, |crd| condition(crd, "Established")["status"] == "True")
     }
 
     /// Waits until an object does not exist.

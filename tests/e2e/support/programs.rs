@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::test::HRR;
+use hrr_testbed::Programs;
+
 use super::*;
 
 /// Which Helm to run.
@@ -19,6 +20,14 @@ pub enum Helm {
 impl Helm {
     /// For tests that must hold with either.
     pub const BOTH: [Self; 2] = [Self::V3, Self::V4];
+
+    /// Its program.
+    pub fn among(self, programs: &Programs) -> &Path {
+        match self {
+            Self::V3 => &programs.helm3,
+            Self::V4 => &programs.helm,
+        }
+    }
 }
 
 /// A program that has ended.
@@ -108,11 +117,7 @@ impl Test {
     /// Runs either Helm.
     #[track_caller]
     pub fn helm_as(&self, helm: Helm, args: &str) -> Ran {
-        let programs = self.cluster().programs();
-        Ran::of(
-            &mut self
-                .command(if helm == Helm::V3 { &programs.helm3 } else { &programs.helm }, args),
-        )
+        Ran::of(&mut self.command(helm.among(self.cluster().programs()), args))
     }
 
     /// Runs one of `hrr`'s commands that take `-n`.

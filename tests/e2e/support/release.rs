@@ -115,6 +115,17 @@ impl Release<'_> {
         self.wait_message("Ready", |ready| ready["status"] != "True" && ready["reason"] == reason)
     }
 
+    /// Waits until an uninstall by Helm has been noticed, and nothing of the release is left to remove.
+    #[track_caller]
+    pub fn wait_uninstalled(&self) {
+        self.wait(|resource| {
+            let ready = condition(resource, "Ready");
+            ready["status"] != "True"
+                && ready["reason"] == "Uninstalled"
+                && resource["status"]["objects"].is_null()
+        });
+    }
+
     /// Waits until a condition has this status, `True` or `False`, and returns its message.
     #[track_caller]
     pub fn wait_condition(&self, kind: &str, status: &str) -> String {
@@ -162,6 +173,16 @@ impl Release<'_> {
             .iter()
             .map(|record| format!("{} {}", label(record, "version"), label(record, "status")))
             .collect()
+    }
+
+    /// Waits until [`Self::history`] is this.
+    #[track_caller]
+    pub fn wait_history(&self, wanted: &[&str]) {
+        eventually(|| {
+            let history = self.history();
+            ensure!(history == wanted, "the history is {history:?}");
+            Ok(())
+        });
     }
 
     /// Deletes the resource, and does not wait.

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 use anyhow::Result;
-use hrr_testbed::{Api, Cluster, ClusterOptions, lock};
+use hrr_testbed::{Api, Cluster, ClusterOptions, lock, tail};
 
 use super::*;
 
@@ -199,12 +199,8 @@ impl Drop for Test {
             let ours = |line: &&str| {
                 self.world.private || line.contains(&self.ns) || line.contains("panicked")
             };
-            let lines: Vec<_> = log.lines().filter(ours).collect();
-            eprintln!(
-                "--- the operator's log for {}\n{}",
-                self.ns,
-                lines[lines.len().saturating_sub(60)..].join("\n")
-            );
+            let lines = tail(log.lines().filter(ours), 60);
+            eprintln!("--- the operator's log for {}\n{lines}", self.ns);
         }
     }
 }

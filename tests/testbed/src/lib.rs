@@ -36,7 +36,7 @@ pub use http::Request;
 pub use node::BEHAVIOUR;
 pub use operator::Operator;
 pub use port::Port;
-pub use process::{Process, Sandbox};
+pub use process::{Process, Sandbox, tail};
 pub use programs::Programs;
 pub use proxy::{Fault, Proxy};
 pub use registry::{Registry, RegistryAuth};

@@ -144,13 +144,7 @@ impl Process {
             Ok(Some(status)) => status.to_string(),
             Err(error) => format!("{error:#}"),
         };
-        let log = self.log();
-        let lines: Vec<_> = log.lines().collect();
-        bail!(
-            "{} did not become ready: {cause}\n{}",
-            self.name,
-            lines[lines.len().saturating_sub(30)..].join("\n")
-        )
+        bail!("{} did not become ready: {cause}\n{}", self.name, tail(self.log().lines(), 30))
     }
 }
 
@@ -158,6 +152,12 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+/// The last `count` lines of a log.
+pub fn tail<'a>(lines: impl Iterator<Item = &'a str>, count: usize) -> String {
+    let lines: Vec<_> = lines.collect();
+    lines[lines.len().saturating_sub(count)..].join("\n")
 }
 
 #[cfg(test)]

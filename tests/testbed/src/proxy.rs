@@ -16,8 +16,10 @@ use crate::{Api, Cluster, OPERATOR, audit, lock};
 /// What happens to one request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
-    /// The proxy answers with this HTTP status, and forwards nothing. A 429 asks for a pause of one second.
+    /// The proxy answers with this HTTP status, and forwards nothing.
     Answer(u16),
+    /// The same with 429, and a `Retry-After` of so many seconds.
+    RetryAfter(u32),
     /// The connection closes, and the server never sees the request.
     LoseRequest,
     /// The server carries out the request, and the connection closes without its answer.
@@ -155,16 +157,9 @@ impl Shared {
     fn answer(&self, request: &Request, client: &TcpStream) -> Result<()> {
         let fault = self.admit(request);
         match fault {
-            Some(Fault::Answer(status)) => {
-                let reason = if status == 429 { "TooManyRequests" } else { "InternalError" };
-                let headers = [("content-type", "application/json"), ("retry-after", "1")];
-                let headers = if status == 429 { &headers[..] } else { &headers[..1] };
-                return respond(
-                    client,
-                    status,
-                    headers,
-                    failure(status, reason).to_string().as_bytes(),
-                );
+            Some(Fault::Answer(status)) => return refuse(client, status, &[]),
+            Some(Fault::RetryAfter(seconds)) => {
+                return refuse(client, 429, &[("retry-after", &seconds.to_string())]);
             }
             Some(Fault::LoseRequest | Fault::StopBefore) => {}
             None | Some(Fault::LoseReply | Fault::StopAfter | Fault::Delay) => {
@@ -259,6 +254,12 @@ fn end_to_end(request: &Request) -> Vec<(&str, &str)> {
 /// An empty chunk ends the body.
 fn write_chunk(mut to: &TcpStream, data: &[u8]) -> Result<()> {
     Ok(to.write_all(&[format!("{:x}\r\n", data.len()).as_bytes(), data, b"\r\n"].concat())?)
+}
+
+fn refuse(client: &TcpStream, status: u16, headers: &[(&str, &str)]) -> Result<()> {
+    let reason = if status == 429 { "TooManyRequests" } else { "InternalError" };
+    let headers = [headers, &[("content-type", "application/json")]].concat();
+    respond(client, status, &headers, failure(status, reason).to_string().as_bytes())
 }
 
 fn failure(code: u16, reason: &str) -> Value {

@@ -7,12 +7,11 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::http::{Server, respond};
-use crate::{Chart, lock};
+use crate::{Answer, Chart, Site, lock};
 
 /// Serves until dropped.
 pub struct Repository {
-    server: Server,
+    site: Site,
     state: Arc<Mutex<State>>,
 }
 
@@ -20,8 +19,7 @@ pub struct Repository {
 struct State {
     /// Index entries by chart name and version.
     entries: BTreeMap<String, BTreeMap<String, Value>>,
-    files: HashMap<String, Arc<[u8]>>,
-    requests: Vec<String>,
+    files: HashMap<String, Answer>,
     down: bool,
 }
 
@@ -30,25 +28,19 @@ impl Repository {
     pub fn start() -> Result<Self> {
         let state = Arc::new(Mutex::new(State::default()));
         let shared = state.clone();
-        let server = Server::start(move |request, stream| {
-            let path = request.target.trim_start_matches('/');
-            let mut state = lock(&shared);
-            state.requests.push(path.to_owned());
+        let site = Site::start(move |request| {
+            let state = lock(&shared);
             ensure!(!state.down, "the repository is down");
-            let file = state.files.get(path).cloned();
-            drop(state);
-            match file {
-                Some(data) => respond(stream, 200, &[], &data),
-                None => respond(stream, 404, &[], b"not found"),
-            }
+            let file = state.files.get(request.target.trim_start_matches('/'));
+            Ok(file.cloned().unwrap_or_else(|| Answer::status(404)))
         })?;
         lock(&state).write_index()?;
-        Ok(Self { server, state })
+        Ok(Self { site, state })
     }
 
     /// The base URL, with no slash at the end.
     pub fn url(&self) -> String {
-        self.server.url()
+        self.site.url()
     }
 
     /// Publishes a chart, in place of any with the same name and version.
@@ -66,14 +58,14 @@ impl Repository {
         let digest = hex::encode(Sha256::digest(&archive));
         let entry = json!({"apiVersion": "v2", "name": name, "version": version, "digest": digest, "urls": [file]});
         let mut state = lock(&self.state);
-        state.files.insert(file, archive.into());
+        state.files.insert(file, Answer::ok(archive));
         state.entries.entry(name.clone()).or_default().insert(version.clone(), entry);
         state.write_index()
     }
 
     /// Serves any bytes at a path such as `index.yaml`.
     pub fn put(&self, path: &str, data: impl AsRef<[u8]>) {
-        lock(&self.state).files.insert(path.to_owned(), data.as_ref().into());
+        lock(&self.state).files.insert(path.to_owned(), Answer::ok(data));
     }
 
     /// From now on, closes every connection without an answer.
@@ -88,7 +80,11 @@ impl Repository {
 
     /// The path of every request so far, such as `index.yaml` or `web-1.0.0.tgz`.
     pub fn requests(&self) -> Vec<String> {
-        lock(&self.state).requests.clone()
+        self.site
+            .requests()
+            .iter()
+            .map(|request| request.target.trim_start_matches('/').into())
+            .collect()
     }
 }
 
@@ -100,7 +96,7 @@ impl State {
             .map(|(name, versions)| (name, versions.values().collect()))
             .collect();
         let index = serde_saphyr::to_string(&json!({"apiVersion": "v1", "entries": entries}))?;
-        self.files.insert("index.yaml".to_owned(), index.as_bytes().into());
+        self.files.insert("index.yaml".to_owned(), Answer::ok(index));
         Ok(())
     }
 }
