@@ -13,7 +13,7 @@ use super::hrr::Hrr;
 use super::{CALM, Contender};
 use crate::parallel::{WRITERS, in_parallel, joined};
 use crate::stage::{PATIENCE, sum};
-use crate::watch::{Step, await_event, repair_time};
+use crate::watch::{await_event, repair_time};
 
 const REST: Duration = Duration::from_secs(20);
 const STUCK: usize = 100;
@@ -21,14 +21,14 @@ const FLOODING: usize = 100;
 const PROBES: u32 = 100;
 
 pub fn measure(hrr: &mut Hrr) -> Result<Vec<(&'static str, String)>> {
+    // Reading the events of the uninstall and the flood would take CPU time from the operator.
+    hrr.progress.stop();
     let mut rows = vec![
         ("At rest", hrr.rest()?),
         ("Restart, until all are reconciled", hrr.restart()?),
         ("A deleted Service is back", hrr.repair()?),
         ("Uninstall all", hrr.uninstall()?),
     ];
-    // Reading the flood's events would take CPU time from the operator.
-    hrr.progress.stop();
     hrr.fleet.stage.settle(CALM)?;
     let [first_write, deployment] = hrr.latency()?;
     rows.push((
@@ -70,6 +70,7 @@ impl Hrr<'_> {
         self.operators.iter_mut().try_for_each(Operator::spawn)?;
         wait::until(PATIENCE, || self.check_shares("hrr_release_ready", 1))?;
         let seconds = started.elapsed().as_secs_f64();
+        self.outlast_crd_change();
         self.fleet.stage.settle(CALM)?;
         Ok(format!("{seconds:.1} s, {} writes", self.writes()? - writes))
     }
@@ -144,7 +145,13 @@ impl Hrr<'_> {
             let path = api.path("hrr", &fleet.namespace(index), &fleet.name(index))?;
             api.delete(&path, &json!({}))?.success().map(drop)
         })?;
-        self.progress.wait(fleet.releases, Step::Gone)?;
+        // A watch that falls behind is closed, and misses deletions. One item is cheap to ask for.
+        let first = format!("{}?limit=1", api.collection("hrr", "")?);
+        wait::until(PATIENCE, || {
+            let list = api.request("GET", &first, &[], None)?.success()?;
+            ensure!(list["items"] == json!([]), "not all are uninstalled yet");
+            Ok(())
+        })?;
         Ok(format!("{:.1} s", started.elapsed().as_secs_f64()))
     }
 }

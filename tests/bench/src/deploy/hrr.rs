@@ -1,5 +1,8 @@
 //! `hrr run` with its default settings: one operator, or several that split the resources by label.
 
+use std::thread;
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use hrr_testbed::{Chart, Operator};
 use serde_json::{Value, json};
@@ -9,6 +12,9 @@ use super::{Args, Contender, details};
 use crate::process;
 use crate::stage::{metric, repository_source, resource};
 use crate::watch::Progress;
+
+/// The API server ends all watches of a kind five seconds after its CRD has changed.
+const CRD_CHANGE: Duration = Duration::from_secs(8);
 
 pub struct Hrr<'a> {
     pub fleet: &'a Fleet,
@@ -34,7 +40,17 @@ impl<'a> Hrr<'a> {
             fleet.stage.apply("", &binding)?;
         }
         let progress = Progress::follow(fleet.stage.api(), "hrr")?;
-        Ok(Self { fleet, operators, progress, account: args.privileged.then_some("default") })
+        let hrr =
+            Self { fleet, operators, progress, account: args.privileged.then_some("default") };
+        hrr.outlast_crd_change();
+        Ok(hrr)
+    }
+
+    /// Outside a cluster each shard has a webhook address of its own, which it writes into the CRD as it starts.
+    pub fn outlast_crd_change(&self) {
+        if self.operators.len() > 1 {
+            thread::sleep(CRD_CHANGE);
+        }
     }
 
     pub fn resource(&self, index: usize, chart: &Chart, revision: u32) -> Value {
