@@ -3,6 +3,7 @@
 use std::fmt;
 
 use hrr_objects::{ObjectId, refusal};
+use hrr_render::Limit;
 
 use crate::cluster::ApiError;
 
@@ -110,7 +111,7 @@ pub enum Retry {
     Often,
     /// Ever more rarely: trying writes to the cluster.
     Rarely,
-    /// Never, as the result would be the same.
+    /// Only as often as the source is looked at anyway, as the result would be the same.
     AfterChange,
 }
 
@@ -126,7 +127,9 @@ impl Error {
             Self::MissingCredentials(_) => ("SourceFailed", Retry::AfterChange),
             Self::MissingValues(_) => ("ValuesMissing", Retry::AfterChange),
             // A busy machine can make a render late.
-            Self::Render(cause) if cause.ran_out_of_time() => ("RenderFailed", Retry::Rarely),
+            Self::Render(hrr_render::Error::OverBudget(Limit::Time, _)) => {
+                ("RenderFailed", Retry::Rarely)
+            }
             Self::Values { .. } | Self::Render(_) | Self::Manifest(_) => {
                 ("RenderFailed", Retry::AfterChange)
             }

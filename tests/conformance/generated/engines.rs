@@ -7,7 +7,7 @@ use std::process::Command;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use hrr_render::{Budget, Capabilities, Chart, File, Host, KubeVersion, Request, Values};
+use hrr_render::{Capabilities, Chart, File, KubeVersion, Offline, Request, Values};
 
 /// What a template printed, with bytes that are not ASCII escaped, or why it failed.
 pub type Outcome = Result<String, String>;
@@ -40,42 +40,12 @@ fn outputs(manifest: &str) -> impl Iterator<Item = (usize, Outcome)> {
     )
 }
 
-struct Offline;
-
-impl Host for Offline {
-    fn lookup(
-        &self,
-        _: &str,
-        _: &str,
-        _: &str,
-        _: &str,
-    ) -> Result<Option<serde_json::Value>, String> {
-        Ok(None)
-    }
-
-    fn schema(&self, url: &str) -> Result<Vec<u8>, String> {
-        Err(format!("{url} is out of reach"))
-    }
-}
-
 pub fn ours(values: &str, template: &str) -> Outcome {
     let chart = Chart::from_files(chart(values, &[(0, template)].into()))
         .map_err(|error| error.to_string())?;
-    let request = Request {
-        name: "generated",
-        namespace: "default",
-        revision: 1,
-        is_upgrade: false,
-        values: &Values::default(),
-        capabilities: &Capabilities::new(
-            KubeVersion::live("v1.33.0", "1", "33"),
-            Default::default(),
-        ),
-        serve_own_crds: false,
-        skip_schema_validation: false,
-        budget: Budget::default(),
-        replay: None,
-    };
+    let cluster = Capabilities::new(KubeVersion::live("v1.33.0", "1", "33"), Default::default());
+    let given = Values::default();
+    let request = Request::install("generated", "default", &given, &cluster);
     let rendered =
         hrr_render::render(&chart, &request, &Offline).map_err(|error| error.to_string())?;
     outputs(&rendered.manifests[0].text).next().unwrap().1

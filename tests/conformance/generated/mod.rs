@@ -65,9 +65,6 @@ fn differences(helm: &Path, seed: u64) -> Vec<String> {
 #[ignore = "needs Helm"]
 fn generated_templates_render_as_in_helm() {
     let helm = Programs::get().unwrap().helm;
-    let compare = move || seeds().flat_map(|seed| differences(&helm, seed)).collect::<Vec<_>>();
-    let thread =
-        std::thread::Builder::new().stack_size(hrr_render::STACK_BYTES).spawn(compare).unwrap();
-    let differences = thread.join().unwrap();
+    let differences: Vec<_> = seeds().flat_map(|seed| differences(&helm, seed)).collect();
     assert!(differences.is_empty(), "{}", differences.join("\n"));
 }

@@ -40,6 +40,19 @@ pub struct Budget {
     pub bytes: usize,
 }
 
+/// The part of a [`Budget`] that ran out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    /// [`Budget::depth`], or [`MAX_VALUE_DEPTH`].
+    Depth,
+    /// [`Budget::steps`].
+    Steps,
+    /// [`Budget::time`], which alone depends on the machine.
+    Time,
+    /// [`Budget::bytes`].
+    Bytes,
+}
+
 impl Budget {
     /// The most [`depth`](Self::depth) worth setting: the stack holds this many plain `template` calls. Costlier
     /// levels can fill it sooner, which is the same error.
@@ -150,9 +163,12 @@ impl Meter {
     #[inline]
     pub fn visit(&self, depth: usize) -> Result<()> {
         if depth > MAX_VALUE_DEPTH {
-            return Err(Error::over_budget(format!(
-                "a value contains itself or is nested more than {MAX_VALUE_DEPTH} levels deep"
-            )));
+            return Err(Error::over_budget(
+                Limit::Depth,
+                format!(
+                    "a value contains itself or is nested more than {MAX_VALUE_DEPTH} levels deep"
+                ),
+            ));
         }
         self.work(1)
     }
@@ -167,14 +183,16 @@ impl Meter {
     pub fn afford(&self, more: usize) -> Result<()> {
         let Budget { steps, time, .. } = self.budget;
         if self.steps.get().saturating_add(more as u64) > steps {
-            return Err(Error::over_budget(format!(
-                "the render exceeded its work budget of {steps} steps"
-            )));
+            return Err(Error::over_budget(
+                Limit::Steps,
+                format!("the render exceeded its work budget of {steps} steps"),
+            ));
         }
         if self.started.get().elapsed() + usual_time(more) > time {
-            return Err(Error::over_budget(format!(
-                "the render exceeded its time budget of {time:?}"
-            )));
+            return Err(Error::over_budget(
+                Limit::Time,
+                format!("the render exceeded its time budget of {time:?}"),
+            ));
         }
         self.reserve(0)?;
         self.next_check.set(self.steps.get().saturating_add(CLOCK_INTERVAL).min(steps));
@@ -198,9 +216,9 @@ impl Meter {
 
     #[cold]
     fn out_of_memory(&self) -> Error {
-        Error::over_budget(format!(
-            "the render exceeded its memory budget of {} bytes",
-            self.budget.bytes
-        ))
+        Error::over_budget(
+            Limit::Bytes,
+            format!("the render exceeded its memory budget of {} bytes", self.budget.bytes),
+        )
     }
 }

@@ -5,6 +5,8 @@
 
 use std::fmt;
 
+use crate::Limit;
+
 /// The result of anything that a template can make fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -20,7 +22,7 @@ pub struct Error(Box<Details>);
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 struct Details {
     message: String,
-    over_budget: bool,
+    limit: Option<Limit>,
     syntax: Option<Syntax>,
     expression: String,
     /// Where it failed, then each call that led there.
@@ -62,10 +64,16 @@ impl Error {
         Self(Box::new(Details { message: message.to_string(), ..Details::default() }))
     }
 
-    /// A refusal by the budget, which [`Error::is_over_budget`] tells from other errors.
     #[cold]
-    pub fn over_budget(message: String) -> Self {
-        Self(Box::new(Details { message, over_budget: true, ..Details::default() }))
+    pub(crate) fn over_budget(limit: Limit, message: String) -> Self {
+        Self(Box::new(Details { message, limit: Some(limit), ..Details::default() }))
+    }
+
+    /// Puts these words before the cause.
+    #[must_use]
+    pub fn after(mut self, words: impl fmt::Display) -> Self {
+        self.0.message.insert_str(0, &words.to_string());
+        self
     }
 
     #[cold]
@@ -130,7 +138,12 @@ impl Error {
 
     /// Whether a budget ran out. A function that turns errors into output must pass these on instead.
     pub fn is_over_budget(&self) -> bool {
-        self.0.over_budget
+        self.0.limit.is_some()
+    }
+
+    /// Which budget ran out, if one did.
+    pub fn limit(&self) -> Option<Limit> {
+        self.0.limit
     }
 }
 

@@ -15,7 +15,7 @@ mod syntax;
 pub mod unicode;
 mod value;
 
-pub use budget::{Budget, Held, MAX_VALUE_DEPTH, Meter};
+pub use budget::{Budget, Held, Limit, MAX_VALUE_DEPTH, Meter};
 pub use error::{Error, Result};
 pub use exec::{Callee, Environment, Hosted, Machine, STACK_BYTES};
 pub use function::{Args, Call, Function, Method, Param, Signature};

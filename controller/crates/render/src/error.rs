@@ -2,7 +2,7 @@
 //!
 //! Values often come from Secrets, so no message written here quotes one. Keys and lines are named.
 
-use crate::yaml;
+use crate::{Limit, yaml};
 
 /// A failure to load a chart, read values or render.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -38,9 +38,12 @@ pub enum Error {
         "release name {0:?} must be at most 53 characters of a-z, 0-9, '-' and '.', in the form of a DNS name"
     )]
     ReleaseName(String),
-    /// A template failed or ran out of budget. The message has the file, line and chain of includes.
+    /// A template failed. The message has the file, line and chain of includes.
     #[error("{0}")]
     Template(String),
+    /// The render ran out of this part of its budget. The message says where.
+    #[error("{1}")]
+    OverBudget(Limit, String),
     /// Another error, with the file or subchart that it arose in.
     #[error("{path}: {cause}")]
     In {
@@ -52,13 +55,20 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether the render was stopped by its time budget, which alone depends on the machine.
-    pub fn ran_out_of_time(&self) -> bool {
-        self.to_string().contains("exceeded its time budget")
+    /// For work that ran under the budget. `kind` makes the error if that did not run out.
+    pub(crate) fn metered(cause: &gotemplate::Error, kind: fn(String) -> Error) -> Error {
+        match cause.limit() {
+            Some(limit) => Error::OverBudget(limit, cause.to_string()),
+            None => kind(cause.to_string()),
+        }
     }
 
     pub(crate) fn values(cause: gotemplate::Error) -> Error {
-        Error::Values(cause.to_string())
+        Error::metered(&cause, Error::Values)
+    }
+
+    pub(crate) fn template(cause: gotemplate::Error) -> Error {
+        Error::metered(&cause, Error::Template)
     }
 
     pub(crate) fn within(path: impl Into<String>, cause: impl Into<Error>) -> Error {

@@ -27,12 +27,14 @@ pub use chart::{
     Chart, Dependency, File, Ignore, MAX_CHART_BYTES, MAX_FILE_BYTES, MAX_FILES, Maintainer,
     Metadata, path_matches,
 };
-pub use engine::STACK_BYTES;
 pub use error::Error;
 pub use funcs::Memo;
-pub use gotemplate::Budget;
+pub use gotemplate::{Budget, Limit};
 pub use manifests::{parse_objects, split_documents};
 pub use render::{check_release_name, render};
-pub use request::{Asked, Document, Hook, Host, Rendered, Request};
+pub use request::{Asked, Document, Hook, Host, Offline, Rendered, Request};
 pub use values::Values;
 pub use yaml::{Error as YamlError, to_yaml};
+
+/// Enough stack to load any chart and to walk any values or objects. It is that of a main thread on Linux.
+pub const STACK_BYTES: usize = 8 << 20;

@@ -65,7 +65,7 @@ pub(crate) fn arrange(
         let fail = |error: yaml::Error| Error::within(format!("the output of {path}"), error);
         let output = yaml::utf8(&output).map_err(fail)?;
         for text in split_documents(output) {
-            meter.work(1 + text.len() / 64).map_err(|error| Error::Template(error.to_string()))?;
+            meter.work(1 + text.len() / 64).map_err(Error::template)?;
             let before = &output.as_bytes()[..text.as_ptr().addr() - output.as_ptr().addr()];
             let head = Head::read(text).map_err(|error| fail(error.after(before)))?;
             weight += head.weight + path.len() + size_of::<Hook>();

@@ -8,8 +8,12 @@ use crate::{Chart, Error, Host, KubeVersion, Rendered, Request, crds, engine, ma
 
 const MAX_RELEASE_NAME: usize = 53;
 
-/// Renders a chart for one release. Call it on a thread with [`STACK_BYTES`](crate::STACK_BYTES) of stack.
+/// Renders a chart for one release, on a stack of its own that no template can exhaust.
 pub fn render(chart: &Chart, request: &Request<'_>, host: &dyn Host) -> Result<Rendered, Error> {
+    stacker::grow(gotemplate::STACK_BYTES, || render_here(chart, request, host))
+}
+
+fn render_here(chart: &Chart, request: &Request<'_>, host: &dyn Host) -> Result<Rendered, Error> {
     check_release_name(request.name)?;
     chart.check_installable()?;
     check_kube_version(&chart.metadata().kube_version, request.capabilities.kube_version())?;

@@ -29,6 +29,29 @@ pub struct Request<'a> {
     pub replay: Option<&'a Memo>,
 }
 
+impl<'a> Request<'a> {
+    /// A first install, with the default budget.
+    pub fn install(
+        name: &'a str,
+        namespace: &'a str,
+        values: &'a Values,
+        capabilities: &'a Capabilities,
+    ) -> Self {
+        Self {
+            name,
+            namespace,
+            revision: 1,
+            is_upgrade: false,
+            values,
+            capabilities,
+            serve_own_crds: false,
+            skip_schema_validation: false,
+            budget: Budget::default(),
+            replay: None,
+        }
+    }
+}
+
 /// A render's only way to the outside. Time spent in here does not count against the budget.
 pub trait Host {
     /// The object, or with an empty name the list, that `lookup` asks for. `None` if there is none.
@@ -42,6 +65,25 @@ pub trait Host {
 
     /// The document at an `http` or `https` address that a values schema refers to.
     fn schema(&self, url: &str) -> Result<Vec<u8>, String>;
+}
+
+/// No cluster and no network, as in `helm template`.
+pub struct Offline;
+
+impl Host for Offline {
+    fn lookup(
+        &self,
+        _: &str,
+        _: &str,
+        _: &str,
+        _: &str,
+    ) -> Result<Option<serde_json::Value>, String> {
+        Ok(None)
+    }
+
+    fn schema(&self, _: &str) -> Result<Vec<u8>, String> {
+        Err("the network is not used here; --skip-schema-validation goes on without it".into())
+    }
 }
 
 /// The result of a render.

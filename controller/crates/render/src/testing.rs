@@ -1,9 +1,6 @@
 //! Small charts and renders for unit tests.
 
-use crate::{
-    Budget, Capabilities, Chart, Error, File, Host, KubeVersion, Rendered, Request, STACK_BYTES,
-    Values,
-};
+use crate::{Capabilities, Chart, Error, File, Host, KubeVersion, Rendered, Request, Values};
 
 pub(crate) const CHART_YAML: &str = "apiVersion: v2\nname: c\nversion: 1.0.0\n";
 
@@ -46,31 +43,13 @@ impl Host for OneSchema {
 pub(crate) fn render_with(
     chart: &Chart,
     yaml: &str,
-    adjust: impl FnOnce(&mut Request<'_>) + Send,
+    adjust: impl FnOnce(&mut Request<'_>),
 ) -> Result<Rendered, Error> {
     let mut values = Values::default();
     values.merge_yaml(yaml.as_bytes())?;
     let capabilities =
         Capabilities::new(KubeVersion::live("v1.34.3-eks-036c24b", "1", "34+"), Default::default());
-    let mut request = Request {
-        name: "r",
-        namespace: "ns",
-        revision: 1,
-        is_upgrade: false,
-        values: &values,
-        capabilities: &capabilities,
-        serve_own_crds: false,
-        skip_schema_validation: false,
-        budget: Budget::default(),
-        replay: None,
-    };
+    let mut request = Request::install("r", "ns", &values, &capabilities);
     adjust(&mut request);
-    let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
-    std::thread::scope(|scope| {
-        thread
-            .spawn_scoped(scope, || crate::render(chart, &request, &OneSchema))
-            .unwrap()
-            .join()
-            .unwrap()
-    })
+    crate::render(chart, &request, &OneSchema)
 }

@@ -1,17 +1,15 @@
 //! `--inspect`: learning a draft's objects by fetching its chart and rendering it, with no cluster and no credentials.
 
-use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::Result;
 use hrr_crd::{CrdPolicy, HelmRenderedRelease};
 use hrr_objects::ObjectId;
-use hrr_render::{Budget, Capabilities, KubeVersion, Request, Values};
+use hrr_render::{Capabilities, KubeVersion, Offline, Request, Values};
 use hrr_source::{Credentials, Fetched, Sources};
 use serde_json::Value;
 
 use super::draft::Draft;
-use crate::commands::template::Offline;
 use crate::plan::location;
 
 /// Fills in the draft's objects. A failure is only noted: the resource is right without them.
@@ -36,16 +34,7 @@ async fn objects(resource: &HelmRenderedRelease, sources: &Sources) -> Result<Ve
         max_age: Duration::from_secs(600),
         tenant: String::new(),
     };
-    let fetched = sources.fetch(&request).await?;
-    thread::scope(|scope| {
-        let worker = thread::Builder::new()
-            .stack_size(hrr_render::STACK_BYTES)
-            .spawn_scoped(scope, || render(resource, &fetched));
-        worker
-            .context("cannot start a thread")?
-            .join()
-            .map_err(|_| anyhow!("the render stopped unexpectedly"))?
-    })
+    render(resource, &sources.fetch(&request).await?)
 }
 
 fn render(resource: &HelmRenderedRelease, fetched: &Fetched) -> Result<Vec<Value>> {
@@ -62,20 +51,14 @@ fn render(resource: &HelmRenderedRelease, fetched: &Fetched) -> Result<Vec<Value
     values.merge_json(spec.values_object.as_ref().unwrap_or(&Value::Null))?;
     let kube_version =
         spec.kube_version.as_deref().map(KubeVersion::parse).transpose()?.unwrap_or_default();
+    let capabilities =
+        Capabilities::offline(kube_version).with_extra(resource.api_versions().iter().cloned());
+    let namespace = Some(resource.target_namespace()).filter(|namespace| !namespace.is_empty());
+    let namespace = namespace.unwrap_or("default");
     let request = Request {
-        name: resource.release_name(),
-        namespace: Some(resource.target_namespace())
-            .filter(|namespace| !namespace.is_empty())
-            .unwrap_or("default"),
-        revision: 1,
-        is_upgrade: false,
-        values: &values,
-        capabilities: &Capabilities::offline(kube_version)
-            .with_extra(resource.api_versions().iter().cloned()),
         serve_own_crds: true,
         skip_schema_validation: true,
-        budget: Budget::default(),
-        replay: None,
+        ..Request::install(resource.release_name(), namespace, &values, &capabilities)
     };
     let rendered = hrr_render::render(&fetched.chart, &request, &Offline)?;
     let hooks =

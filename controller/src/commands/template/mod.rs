@@ -5,13 +5,11 @@ mod listing;
 
 use std::io::{self, Read};
 use std::path::Path;
-use std::{fs, mem, thread};
+use std::{fs, mem};
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 use clap::{Arg, ArgAction};
-use hrr_render::{
-    Budget, Capabilities, Chart, Host, KubeVersion, MAX_CHART_BYTES, Request, Values,
-};
+use hrr_render::{Capabilities, Chart, KubeVersion, MAX_CHART_BYTES, Offline, Request, Values};
 
 /// The arguments of `hrr template`.
 #[derive(clap::Args)]
@@ -88,18 +86,6 @@ fn go_bool(text: &str) -> anyhow::Result<bool> {
 
 /// Renders the chart and prints it.
 pub fn run(args: &Args) -> anyhow::Result<()> {
-    thread::scope(|scope| {
-        let worker = thread::Builder::new()
-            .stack_size(hrr_render::STACK_BYTES)
-            .spawn_scoped(scope, || render(args));
-        worker
-            .context("cannot start a thread")?
-            .join()
-            .map_err(|_| anyhow!("the render stopped unexpectedly"))?
-    })
-}
-
-fn render(args: &Args) -> anyhow::Result<()> {
     let (name, path) = match (args.first.as_deref(), args.second.as_deref()) {
         (Some(name), Some(path)) => (name, path),
         (Some(path), None) => ("release-name", path),
@@ -113,17 +99,11 @@ fn render(args: &Args) -> anyhow::Result<()> {
         Capabilities::offline(kube_version).with_extra(args.api_versions.iter().cloned());
     let values = read_values(args)?;
     let chart = load_chart(Path::new(path)).with_context(|| path.to_owned())?;
+    let namespace = if args.namespace.is_empty() { "default" } else { &args.namespace };
     let request = Request {
-        name,
-        namespace: if args.namespace.is_empty() { "default" } else { &args.namespace },
-        revision: 1,
         is_upgrade: args.is_upgrade,
-        values: &values,
-        capabilities: &capabilities,
-        serve_own_crds: false,
         skip_schema_validation: args.skip_schema_validation,
-        budget: Budget::default(),
-        replay: None,
+        ..Request::install(name, namespace, &values, &capabilities)
     };
     let rendered = hrr_render::render(&chart, &request, &Offline)?;
     // The process is about to end, and freeing a large chart piece by piece takes time.
@@ -179,23 +159,4 @@ fn load_chart(path: &Path) -> anyhow::Result<Chart> {
     } else {
         Chart::from_archive(&read_file(path)?)?
     })
-}
-
-/// No cluster and no network.
-pub(super) struct Offline;
-
-impl Host for Offline {
-    fn lookup(
-        &self,
-        _: &str,
-        _: &str,
-        _: &str,
-        _: &str,
-    ) -> Result<Option<serde_json::Value>, String> {
-        Ok(None)
-    }
-
-    fn schema(&self, _: &str) -> Result<Vec<u8>, String> {
-        Err("`hrr template` does not use the network; pass --skip-schema-validation".into())
-    }
 }

@@ -1,7 +1,7 @@
 //! CPU time and memory over a corpus of real charts.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use hrr_render::Budget;
@@ -14,7 +14,9 @@ const LARGE_CHART: &str = "kube-prometheus-stack";
 
 struct Case {
     name: String,
-    makes_keys: bool,
+    chart: PathBuf,
+    /// Unknown if the render fails.
+    makes_keys: Option<bool>,
     usage: Pair,
 }
 
@@ -42,12 +44,16 @@ pub(super) fn run(bench: &Bench, empty: Pair, corpus: &Path, filter: &str) -> an
                 (corpus.join(chart), (values != "-").then(|| corpus.join(values)));
             let makes_keys = needs.add(&chart, values.as_deref())?;
             let usage = bench.compare(&arguments(&chart, values.as_deref()))?;
-            cases.push(Case { name: name.into(), makes_keys, usage });
+            cases.push(Case { name: name.into(), chart, makes_keys, usage });
         }
     }
     ensure!(!cases.is_empty(), "no case matches");
     cases.sort_by(|a, b| b.usage.helm.cpu_ms.total_cmp(&a.usage.helm.cpu_ms));
-    let (with_keys, plain): (Vec<_>, Vec<_>) = cases.iter().partition(|case| case.makes_keys);
+    // A case that fails may have made keys first, if its chart does so with other values.
+    let (with_keys, plain): (Vec<_>, Vec<_>) = cases.iter().partition(|case| {
+        let is_keyed = |other: &Case| other.chart == case.chart && other.makes_keys == Some(true);
+        case.makes_keys.unwrap_or_else(|| cases.iter().any(is_keyed))
+    });
     let heaviest = &plain[..plain.len().min(HEAVIEST)];
 
     println!("\n## Helm's CPU time over hrr's\n");
@@ -87,11 +93,12 @@ pub(super) fn run(bench: &Bench, empty: Pair, corpus: &Path, filter: &str) -> an
         );
     }
 
-    let ([needed, default], mib) = ([needs.0, Budget::default()], f64::from(1 << 20));
-    let slowest = plain.iter().map(|case| case.usage.hrr.cpu_ms).fold(0.0, f64::max);
+    let (default, mib) = (Budget::default(), f64::from(1 << 20));
+    let slowest = |cases: &[&Case]| cases.iter().map(|case| case.usage.hrr.cpu_ms).fold(0.0, f64::max);
     println!("\n## Budgets\n\n| | Depth | Steps | MiB | ms |\n|---|--:|--:|--:|--:|");
     let rows = [
-        ("Enough for every case without keys", needed, slowest),
+        ("Enough for every case without keys", needs.without_keys, slowest(&plain)),
+("Enough for every case with keys", needs.with_keys, slowest(&with_keys)),
         ("Default", default, default.time.as_secs_f64() * 1e3),
     ];
     for (title, Budget { depth, steps, bytes, .. }, ms) in rows {

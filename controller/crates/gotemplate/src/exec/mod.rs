@@ -20,7 +20,7 @@ pub(crate) use builtins::builtin;
 use foldhash::fast::RandomState;
 
 use crate::syntax::{Slot, Span, Template};
-use crate::{Args, Error, Function, Meter, Parsed, Result, Signature, Str, Value};
+use crate::{Args, Error, Function, Limit, Meter, Parsed, Result, Signature, Str, Value};
 
 /// The stack that a thread needs to parse and run any template. Only deep recursion touches more than a little of it.
 pub const STACK_BYTES: usize = 64 << 20;
@@ -232,9 +232,10 @@ impl<'a> Machine<'a> {
         let limit = self.meter.budget().depth;
         if self.depth >= limit || self.stack_start.abs_diff(stack_position()) > CALL_STACK_BYTES {
             let depth = self.depth;
-            return Err(Error::over_budget(format!(
-                "the render exceeded its depth budget at {depth} nested templates"
-            )));
+            return Err(Error::over_budget(
+                Limit::Depth,
+                format!("the render exceeded its depth budget at {depth} nested templates"),
+            ));
         }
         let (base, slots) = (self.variables.len(), template.slots as usize);
         self.meter.work(1 + slots / 8)?;

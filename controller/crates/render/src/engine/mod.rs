@@ -15,7 +15,6 @@ mod values;
 use std::cmp::Reverse;
 use std::sync::{Arc, OnceLock};
 
-pub use gotemplate::STACK_BYTES;
 use gotemplate::{CycleGuard, Machine, Map, Meter, Parsed, Str};
 
 use self::capabilities::Cluster;
@@ -104,7 +103,7 @@ pub(crate) fn run(
         .and_then(|jobs| {
             run_jobs(jobs, &mut Machine::new(meter, &Helm::new(host, meter), &mut state), meter)
         })
-        .map_err(|error| Error::Template(error.to_string()))?;
+        .map_err(Error::template)?;
     Ok(Output { files, asked: cluster.asked(), memo: state.into_memo() })
 }
 

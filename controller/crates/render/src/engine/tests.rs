@@ -3,14 +3,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::thread;
 use std::time::Duration;
 
 use serde_json::json;
 
 use crate::{
-    Asked, Budget, Capabilities, Chart, File, Host, KubeVersion, Rendered, Request, STACK_BYTES,
-    Values,
+    Asked, Budget, Capabilities, Chart, File, Host, KubeVersion, Rendered, Request, Values,
 };
 
 struct OneSecret;
@@ -47,28 +45,10 @@ fn chart(files: &[(&str, &str)]) -> Chart {
 
 fn render(chart: &Chart, budget: Budget) -> Result<Rendered, String> {
     let apis = Arc::new(["v1", "apps/v1"].map(String::from).into());
-    let request = Request {
-        name: "r",
-        namespace: "ns",
-        revision: 1,
-        is_upgrade: false,
-        values: &Values::default(),
-        capabilities: &Capabilities::new(KubeVersion::live("v1.30.11+IKS", "1", "30+"), apis),
-        serve_own_crds: false,
-        skip_schema_validation: false,
-        budget,
-        replay: None,
-    };
-    thread::scope(|scope| {
-        let render =
-            || crate::render(chart, &request, &OneSecret).map_err(|error| error.to_string());
-        thread::Builder::new()
-            .stack_size(STACK_BYTES)
-            .spawn_scoped(scope, render)
-            .unwrap()
-            .join()
-            .unwrap()
-    })
+    let capabilities = Capabilities::new(KubeVersion::live("v1.30.11+IKS", "1", "30+"), apis);
+    let values = Values::default();
+    let request = Request { budget, ..Request::install("r", "ns", &values, &capabilities) };
+    crate::render(chart, &request, &OneSecret).map_err(|error| error.to_string())
 }
 
 fn untimed() -> Budget {

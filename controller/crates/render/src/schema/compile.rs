@@ -201,10 +201,8 @@ impl<'d> Compiler<'d> {
     }
 
     fn at_reference(&self, index: usize, error: Error) -> Error {
-        Error::new(format_args!(
-            "cannot follow the reference {:.200}: {error}",
-            self.references[index].text
-        ))
+        let reference = &self.references[index].text;
+        error.after(format_args!("cannot follow the reference {reference:.200}: "))
     }
 
     fn resolve(&mut self, index: usize) -> Result<Target> {
@@ -270,7 +268,9 @@ impl<'d> Compiler<'d> {
         }
         let metaschema = Url::parse(&address).map_err(Error::new).and_then(|url| self.load(&url));
         self.draft_of(
-            metaschema.map_err(|error| format!("cannot load the $schema {address}: {error}"))?,
+            metaschema.map_err(|error| {
+                error.after(format_args!("cannot load the $schema {address}: "))
+            })?,
             inherited,
         )
     }

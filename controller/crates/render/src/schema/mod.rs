@@ -93,8 +93,9 @@ pub(crate) fn validate(
             let found = meter
                 .reserve(weight)
                 .and_then(|()| schema.problems(instance.chart, &values, host, meter));
-            let faulty = |error| {
-                Error::Schema(format!("values.schema.json of {}: {error}", instance.metadata.name))
+            let faulty = |error: gotemplate::Error| {
+                let place = format_args!("values.schema.json of {}: ", instance.metadata.name);
+                Error::metered(&error.after(place), Error::Schema)
             };
             problems.extend(
                 found.map_err(faulty)?.into_iter().map(|problem| format!("{prefix}{problem}")),

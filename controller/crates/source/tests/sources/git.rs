@@ -20,40 +20,13 @@ fn commit_app(server: &GitServer, version: &str, dependencies: &str) -> String {
 /// A template that prints which chart it is in, and which files that chart has.
 const REPORT: &str = "chart: {{ .Chart.Name }}-{{ .Chart.Version }}\nfiles: {{ range $name, $_ := .Files }}{{ $name }};{{ end }}\n";
 
-struct NoCluster;
-
-impl hrr_render::Host for NoCluster {
-    fn lookup(
-        &self,
-        _: &str,
-        _: &str,
-        _: &str,
-        _: &str,
-    ) -> Result<Option<serde_json::Value>, String> {
-        Ok(None)
-    }
-
-    fn schema(&self, url: &str) -> Result<Vec<u8>, String> {
-        Err(format!("{url} is not served"))
-    }
-}
-
 /// The lines that the chart's `REPORT`s print.
 fn reports(chart: &hrr_render::Chart) -> Vec<String> {
     let kube_version = hrr_render::KubeVersion::parse("1.34.0").unwrap();
-    let request = hrr_render::Request {
-        name: "release",
-        namespace: "default",
-        revision: 1,
-        is_upgrade: false,
-        values: &Default::default(),
-        capabilities: &hrr_render::Capabilities::new(kube_version, Arc::default()),
-        serve_own_crds: false,
-        skip_schema_validation: false,
-        budget: Default::default(),
-        replay: None,
-    };
-    let manifests = hrr_render::render(chart, &request, &NoCluster).unwrap().manifests;
+    let capabilities = hrr_render::Capabilities::new(kube_version, Arc::default());
+    let values = Default::default();
+    let request = hrr_render::Request::install("release", "default", &values, &capabilities);
+    let manifests = hrr_render::render(chart, &request, &hrr_render::Offline).unwrap().manifests;
     report_lines(
         &manifests.iter().map(|document| format!("{}\n", document.text)).collect::<String>(),
     )

@@ -141,10 +141,9 @@ impl Pattern {
         let syntax = syntax::parse(&self.source).map_err(gotemplate::Error::new)?;
         let steps = with_groups(cost::steps(&syntax.tree, text));
         meter.afford(steps).map_err(|error| {
-            gotemplate::Error::over_budget(format!(
-                "searching {} bytes for this pattern could take {steps} steps; counting those, {}",
-                text.len(),
-                error.message()
+            let length = text.len();
+            error.after(format_args!(
+                "searching {length} bytes for this pattern could take {steps} steps; counting those, "
             ))
         })
     }
