@@ -14,7 +14,7 @@ replicas: 2
 shards: []
 
 # How many resources a replica works on at once.
-concurrency: 32
+concurrency: 16
 
 sources:
   # If any are given, charts come only from under these URLs.

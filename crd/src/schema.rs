@@ -58,8 +58,14 @@ fn replace_keeping_description(schema: &mut Value, mut with: Value) {
 fn derived<K: CustomResourceExt>() -> Value {
     let mut root = json!(K::crd())["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take();
     tidy(&mut root);
-    field(&mut root, "status")["description"] =
-        "What the operator reports about the release.".into();
+    let status = field(&mut root, "status");
+    status["description"] = "What the operator reports about the release.".into();
+    // It has one writer. Tracking who owns each field, and checking the ledger's, only slows the server's every write.
+    status["x-kubernetes-map-type"] = "atomic".into();
+    replace_keeping_description(
+        field(status, "ledger"),
+        opaque_object(&mut SchemaGenerator::default()).to_value(),
+    );
     root
 }
 

@@ -111,3 +111,14 @@ fn a_service_account_without_rights_gets_none_from_the_default_identity() {
     );
     assert!(!t.exists("ConfigMap", "settings"));
 }
+
+#[test]
+fn an_account_that_does_not_exist_is_named_as_the_cause() {
+    let t = Test::new();
+    let spec = json!({"serviceAccountName": "builder"});
+    let app = t.install("app", &chart("1.0.0", &[&config_map("app", "x")]), spec);
+    let message = app.wait_reason("Forbidden");
+    assert!(message.contains("ServiceAccount builder, which does not exist"), "{message}");
+    t.account("builder", "RoleBinding", "edit");
+    app.wait_ready(1);
+}

@@ -124,6 +124,7 @@ pub mod kinds {
         RESOURCE = "hrr.dev/v1alpha2" "HelmRenderedRelease" "helmrenderedreleases" true;
         ROLE_BINDING = "rbac.authorization.k8s.io/v1" "RoleBinding" "rolebindings" true;
         SECRET = "v1" "Secret" "secrets" true;
+        SERVICE_ACCOUNT = "v1" "ServiceAccount" "serviceaccounts" true;
     }
 }
 

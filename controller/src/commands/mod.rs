@@ -15,6 +15,7 @@ mod steer;
 mod template;
 mod terminal;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
@@ -78,13 +79,11 @@ impl Command {
 
 /// Runs the subcommand named by the process's arguments.
 pub fn main() -> ExitCode {
-    let matches = match Command::command().bin_name(invoked_as()).try_get_matches() {
+    let words = subcommand_first(std::env::args_os().collect());
+    let matches = match Command::command().bin_name(invoked_as()).try_get_matches_from(&words) {
         Ok(matches) => matches,
         // `hrr template` stands in for Helm, which gives status 1 for a wrong flag too.
-        Err(error)
-            if error.use_stderr()
-                && std::env::args_os().nth(1).is_some_and(|name| name == "template") =>
-        {
+        Err(error) if error.use_stderr() && words.get(1).is_some_and(|name| name == "template") => {
             eprint!("{error}");
             return ExitCode::FAILURE;
         }
@@ -95,6 +94,21 @@ pub fn main() -> ExitCode {
         eprintln!("Error: {error:#}");
         ExitCode::FAILURE
     })
+}
+
+/// kubectl and Helm take the flags that choose a cluster and a namespace before the subcommand too.
+fn subcommand_first(mut words: Vec<OsString>) -> Vec<OsString> {
+    const FLAGS: [&str; 4] = ["-n", "--namespace", "--context", "--kubeconfig"];
+    let mut at = 1;
+    while let Some(word) = words.get(at).map(|word| word.to_string_lossy())
+        && let Some(joined) = FLAGS.iter().find_map(|flag| word.strip_prefix(flag))
+    {
+        at += if joined.is_empty() { 2 } else { 1 };
+    }
+    if let Some(leading) = words.get_mut(1..=at) {
+        leading.rotate_right(1);
+    }
+    words
 }
 
 /// The name for usage messages. kubectl runs a program called `kubectl-hrr` for `kubectl hrr`.
@@ -130,5 +144,25 @@ pub fn print_parts(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> anyhow:
     match written.and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write to standard output"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cluster_flags_may_come_before_the_subcommand() {
+        let cases = [
+            ("hrr -n status --context=b status web", "hrr status -n status --context=b web"),
+            ("hrr -nteam status web", "hrr status -nteam web"),
+            ("hrr status -n team web", "hrr status -n team web"),
+            ("hrr --help status", "hrr --help status"),
+            ("hrr -n", "hrr -n"),
+        ];
+        for (given, expected) in cases {
+            let words = |line: &str| line.split(' ').map(OsString::from).collect::<Vec<_>>();
+            assert_eq!(subcommand_first(words(given)), words(expected));
+        }
     }
 }

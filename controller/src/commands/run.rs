@@ -32,7 +32,7 @@ pub struct Args {
     selector: Option<String>,
 
     /// How many resources to work on at once
-    #[arg(long, value_name = "N", default_value = "32")]
+    #[arg(long, value_name = "N", default_value = "16")]
     concurrency: NonZero<u16>,
 
     /// Where to serve /metrics, /healthz and /readyz [default: port 8080; of loopback, outside a pod]

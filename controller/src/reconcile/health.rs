@@ -60,14 +60,19 @@ impl Worker {
             }
             None => return Ok((Grade::Missing, "it does not exist".into(), drift)),
         };
+        // Pods say nothing about a Job that has expired, or about a change that has not reached them.
         let has_expired = tracked.known.as_ref().is_some_and(|known| known.version == 0);
-        if has_expired || !matches!(target.id.group.as_str(), "apps" | "batch") {
+        if has_expired
+            || why == health::UNOBSERVED
+            || !matches!(target.id.group.as_str(), "apps" | "batch")
+        {
             return Ok((grade, why, drift));
         }
         let now = Instant::now();
         // After a restart, status already has the finding, and must not lose it for a moment.
-        let is_news =
-            self.status.objects[index].health != Some(grade) && grade == Grade::Progressing;
+        let reported = &self.status.objects[index];
+        let is_news = grade == Grade::Progressing
+            && (reported.health != Some(grade) || reported.message == health::UNOBSERVED);
         let due = if is_news { now + FIRST_DIAGNOSIS } else { now };
         let mut diagnosis =
             tracked.diagnosis.take().unwrap_or(Diagnosis { unwell_since: now, due, finding: None });

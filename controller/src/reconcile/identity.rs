@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::worker::Worker;
 use crate::cluster::{deleted_at, kinds};
-use crate::error::{DEFAULT_USER_PREFIX, Doing, Result};
+use crate::error::{DEFAULT_USER_PREFIX, Doing, Error, Result};
 use crate::plan::History;
 
 const BINDING: &str = "hrr-default";
@@ -43,9 +43,27 @@ impl Worker {
                     sleep(pause).await;
                     pause *= 2;
                 }
+                Err(Error::Api { doing, cause })
+                    if cause.is_forbidden()
+                        && let Some(account) = self.missing_account().await =>
+                {
+                    let doing =
+                        format!("{doing} as ServiceAccount {account}, which does not exist");
+                    return Err(Error::Api { doing, cause });
+                }
                 history => return history,
             }
         }
+    }
+
+    /// The account that the resource names, if it is known not to exist.
+    async fn missing_account(&self) -> Option<&str> {
+        let name = self.release.resource.service_account_name()?;
+        // The operator may list anything, but get little. The API has checked that this is a plain name.
+        let query = [("fieldSelector", &*format!("metadata.name={name}"))];
+        let found =
+            self.cx.client.items(&kinds::SERVICE_ACCOUNT, self.release.home(), &query).await;
+        found.ok()?.is_empty().then_some(name)
     }
 
     /// Whether the binding is so new that a refusal means nothing yet. One that exists is left as it is, so that an

@@ -23,8 +23,8 @@ pub struct Mailbox {
 
 #[derive(Default)]
 pub struct Mail {
-    /// The resource's newest version.
-    pub resource: Option<Arc<HelmRenderedRelease>>,
+    /// The resource's newest version, and when it came.
+    pub resource: Option<(Arc<HelmRenderedRelease>, Instant)>,
     /// Records that were written, or deleted if the flag is set, by their Secret's UID.
     pub records: BTreeMap<String, (Entry, bool)>,
     /// Whether news of records was lost.

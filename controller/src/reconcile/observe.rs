@@ -165,12 +165,19 @@ impl Worker {
 
     /// A revision's record, if it exists and is as we wrote it.
     pub(super) async fn trusted(&mut self, revision: &Revision) -> Result<Option<Stored>> {
-        let Some(entry) = self.records.history.get(revision.number) else { return Ok(None) };
-        let stored = match self.pass.record.take_if(|stored| stored.entry == *entry) {
-            Some(stored) => Some(*stored),
-            None => self.release.read_record(revision.number).await?,
-        };
-        Ok(stored.filter(|stored| stored.is(revision)))
+        if self.records.history.get(revision.number).is_none() {
+            return Ok(None);
+        }
+        Ok(self.take_record(revision.number).await?.filter(|stored| stored.is(revision)))
+    }
+
+    /// A record: the one that this pass holds, if that is current, or else as the server has it.
+    pub(super) async fn take_record(&mut self, number: u32) -> Result<Option<Stored>> {
+        let entry = self.records.history.get(number);
+        match self.pass.record.take_if(|stored| Some(&stored.entry) == entry) {
+            Some(stored) => Ok(Some(*stored)),
+            None => self.release.read_record(number).await,
+        }
     }
 
     /// A record's objects. The redactor learns of its Secrets, hooks included.
@@ -221,14 +228,9 @@ impl Worker {
         status: Status,
         description: Option<&str>,
     ) -> Result<()> {
-        let entry = self.records.history.get(number);
-        let stored = match self.pass.record.take_if(|stored| Some(&stored.entry) == entry) {
-            Some(stored) => Some(*stored),
-            None => self.release.read_record(number).await?,
-        };
-        let Some(mut stored) = stored else { return Ok(()) };
+        let Some(mut stored) = self.take_record(number).await? else { return Ok(()) };
         // A CLI has written it since we looked, perhaps to say that it is uninstalling.
-        if Some(&stored.entry) != entry {
+        if Some(&stored.entry) != self.records.history.get(number) {
             return Err(Error::Outdated);
         }
         stored.record.info.status = status;

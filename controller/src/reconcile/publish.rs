@@ -1,15 +1,19 @@
 //! What the operator writes with its own identity: status, the finalizer and events. All text passes the redactor.
 
+use std::time::Duration;
+
 use hrr_crd::status::conditions::{READY, RECONCILING, STALLED};
+use hrr_crd::status::{Health, Status};
 use hrr_crd::{HelmRenderedRelease, KIND};
+use hrr_objects::health::UNOBSERVED;
 use jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::registry;
 use super::report::{self, Standing};
 use super::worker::Worker;
+use super::{pacing, registry};
 use crate::cluster::{Target, kinds};
 use crate::error::{Doing, Error, Result};
 use crate::operator::Trust;
@@ -18,6 +22,7 @@ const FINALIZER: &str = "hrr.dev/uninstall";
 /// The API server's limit for an event's note.
 const MAX_MESSAGE_BYTES: usize = 1024;
 const MAX_WARNINGS: usize = 20;
+const CONTROLLER_LAG: Duration = Duration::from_secs(5);
 
 pub struct Event {
     type_: &'static str,
@@ -76,6 +81,8 @@ impl Worker {
         {
             return Ok(());
         }
+        let first_health = obstacle.is_none().then(|| awaits_controllers(&self.status)).flatten();
+        let quiet_until = self.quiet_until.max(first_health.filter(|_| is_idle));
         let standing = Standing {
             generation: resource.metadata.generation,
             deleting: resource.metadata.deletion_timestamp.is_some(),
@@ -90,7 +97,7 @@ impl Worker {
         };
         self.status.conditions = report::conditions(&self.status, &standing);
         self.status.observed_generation = resource.metadata.generation;
-        if let Some(quiet_until) = self.quiet_until.filter(|until| *until > Instant::now())
+        if let Some(quiet_until) = quiet_until.filter(|until| *until > Instant::now())
             && (self.inputs.is_fetching() || self.status.is(RECONCILING))
             && ledger_is_safe(self)
         {
@@ -106,7 +113,7 @@ impl Worker {
             self.patch("/status", json!({"op": "add", "path": "/status", "value": self.status}))
                 .await?;
         }
-        let stall = |status: &hrr_crd::status::Status| {
+        let stall = |status: &Status| {
             status.condition(STALLED).map(|stall| (stall.reason.clone(), stall.message.clone()))
         };
         if let Some((reason, note)) = stall(&self.status)
@@ -177,7 +184,7 @@ impl Worker {
     /// Checks that the resource was read whole, before anything is done that would be wrong if it lacked fields.
     /// Returns false if the operator's CRD is being deleted.
     pub(super) async fn vouch(&mut self) -> Result<bool> {
-        let trust = self.cx.own_crd.vouch(&self.release.resource).await;
+        let trust = self.cx.own_crd.vouch(&self.release.resource, self.resource_seen).await;
         match trust.map_err(Into::into).doing("read", "the operator's own CRD")? {
             Trust::Whole => Ok(true),
             Trust::CrdDeleting => Ok(false),
@@ -186,7 +193,9 @@ impl Worker {
                 let target = self.own_target();
                 let fresh: Option<HelmRenderedRelease> =
                     self.cx.client.get(&target).await.doing("read", &target)?;
-                fresh.into_iter().for_each(|fresh| self.receive(registry::share(fresh)));
+                if let Some(fresh) = fresh {
+                    self.receive(registry::share(fresh));
+                }
                 Err(Error::Outdated)
             }
         }
@@ -223,6 +232,17 @@ impl Worker {
             }
         }
     }
+}
+
+/// Until when a new revision's status is worth holding back, because all that it lacks is a first word from its
+/// objects' controllers. Those lag when the API server is busy, which is when a write less counts.
+fn awaits_controllers(status: &Status) -> Option<Instant> {
+    let since =
+        status.ledger.deployed.as_ref().filter(|deployed| !deployed.proven)?.since.as_ref()?;
+    let mut unwell = status.objects.iter().filter(|object| object.health != Some(Health::Healthy));
+    unwell
+        .all(|object| object.message == UNOBSERVED)
+        .then(|| pacing::deadline(since.0, CONTROLLER_LAG))
 }
 
 /// Whether a restart before the next write would lose nothing. A hold is known nowhere else.

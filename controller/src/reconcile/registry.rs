@@ -8,6 +8,7 @@ use std::sync::Arc;
 use hrr_crd::HelmRenderedRelease;
 use kube::ResourceExt;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::mailbox::Mailbox;
 
@@ -75,7 +76,7 @@ impl Registry {
         }
         index.releases.entry(Key::release(&resource)).or_default().push(key.clone());
         index.resources.insert(key.clone(), (resource.clone(), mailbox.clone()));
-        mailbox.post(|mail| mail.resource = Some(resource));
+        mailbox.post(|mail| mail.resource = Some((resource, Instant::now())));
         mailbox
     }
 

@@ -52,9 +52,7 @@ impl Worker {
 
     async fn first_deployed(&mut self) -> Result<Option<Timestamp>> {
         let Some(entry) = self.records.history.in_force().first() else { return Ok(None) };
-        if self.pass.record.as_ref().is_none_or(|stored| stored.entry != *entry) {
-            self.pass.record = self.release.read_record(entry.number).await?.map(Box::new);
-        }
+        self.pass.record = self.take_record(entry.number).await?.map(Box::new);
         Ok(self.pass.record.as_ref().and_then(|stored| stored.record.info.first_deployed))
     }
 

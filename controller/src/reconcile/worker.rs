@@ -40,6 +40,8 @@ pub struct Worker {
     pub(super) mailbox: Arc<Mailbox>,
     /// Stays the same throughout a pass.
     pub(super) release: Release,
+    /// By when its resource was at hand.
+    pub(super) resource_seen: Instant,
     /// The resource as the server last had it.
     pub(super) latest: Arc<HelmRenderedRelease>,
     /// The status as it should be. Only this task writes it, so it is never behind.
@@ -110,6 +112,7 @@ impl Worker {
             lane: cx.lanes.of(&Key::of(&*resource).namespace),
             inputs: InputState::new(&resource, &status),
             release: Release { client, resource: resource.clone(), catalog: Arc::default() },
+            resource_seen: Instant::now(),
             latest: resource,
             cx,
             mailbox,
@@ -276,9 +279,8 @@ impl Worker {
     fn read_mail(&mut self) {
         let mailbox = self.mailbox.clone();
         let mut mail = mailbox.open();
-        if let Some(resource) = mail.resource.take() {
-            self.receive(resource);
-        }
+        let posted = mail.resource.take().filter(|(resource, _)| self.receive(resource.clone()));
+        self.resource_seen = posted.map_or_else(Instant::now, |(_, seen)| seen);
         let before = std::mem::replace(&mut self.release.resource, self.latest.clone());
         let resource = self.latest.clone();
         if resource.metadata.generation != before.metadata.generation {
@@ -314,14 +316,16 @@ impl Worker {
     }
 
     /// Keeps the newer of two versions of the resource: watches and the answers to our writes overtake each other.
-    pub(super) fn receive(&mut self, resource: Arc<HelmRenderedRelease>) {
+    /// Tells whether that is this one.
+    pub(super) fn receive(&mut self, resource: Arc<HelmRenderedRelease>) -> bool {
         let version =
             |resource: &HelmRenderedRelease| resource.resource_version()?.parse::<u64>().ok();
-        if version(&resource) >= version(&self.latest)
-            && resource.metadata.uid == self.latest.metadata.uid
-        {
+        let is_newer = version(&resource) >= version(&self.latest)
+            && resource.metadata.uid == self.latest.metadata.uid;
+        if is_newer {
             self.latest = resource;
         }
+        is_newer
     }
 
     /// After a change of spec, nothing that was learnt under the old one is relied on.

@@ -115,11 +115,15 @@ impl OwnCrd {
         }
     }
 
-    /// Judges a resource that was read before this call. It must still have its `managedFields`.
+    /// Judges a resource that was at hand by the time `seen`. It must still have its `managedFields`.
     ///
-    /// This costs one request, shared among concurrent callers, and a second once the CRD has changed.
-    pub async fn vouch(&self, resource: &HelmRenderedRelease) -> Result<Trust, kube::Error> {
-        let Some(verdict) = self.verdict().await? else { return Ok(Trust::Stale) };
+    /// This costs one request, unless another has been made since then, and a second once the CRD has changed.
+    pub async fn vouch(
+        &self,
+        resource: &HelmRenderedRelease,
+        seen: Instant,
+    ) -> Result<Trust, kube::Error> {
+        let Some(verdict) = self.verdict(seen).await? else { return Ok(Trust::Stale) };
         match verdict.state {
             CrdState::Current => {}
             CrdState::Stale => return Ok(Trust::Stale),
@@ -168,13 +172,14 @@ impl OwnCrd {
     ) -> kube::Result<Option<Vec<Value>>> {
         let view = View::new(resource);
         // The operations cannot protect a field that the view already lacks.
-        let pruned = view.proven_loss().is_some() && self.vouch(resource).await? == Trust::Stale;
+        let pruned = view.proven_loss().is_some()
+            && self.vouch(resource, Instant::now()).await? == Trust::Stale;
         Ok((!pruned && self.state() != CrdState::Stale).then(|| view.presence_tests()))
     }
 
-    /// The keeper's verdict on the CRD as it is now; none if that takes too long.
-    async fn verdict(&self) -> kube::Result<Option<Verdict>> {
-        let Some(live) = self.read_crd().await? else {
+    /// The keeper's verdict on the CRD as it was at some time after `since`; none if that takes too long.
+    async fn verdict(&self, since: Instant) -> kube::Result<Option<Verdict>> {
+        let Some(live) = self.read_crd(since).await? else {
             return Ok(Some(Verdict {
                 state: CrdState::Deleting,
                 revision: Revision::default(),
@@ -192,12 +197,11 @@ impl OwnCrd {
         Ok(verdict.ok().and_then(Result::ok).map(|verdict| verdict.clone()))
     }
 
-    /// Callers that arrive during a request share the next one: an earlier answer could predate their resource.
-    async fn read_crd(&self) -> kube::Result<Option<Revision>> {
-        let called = Instant::now();
+    /// One answer serves all resources that were waiting when it was asked for.
+    async fn read_crd(&self, since: Instant) -> kube::Result<Option<Revision>> {
         let mut last = self.shared.last_read.lock().await;
         if let Some((asked, revision)) = &*last
-            && *asked > called
+            && *asked > since
         {
             return Ok(revision.clone());
         }

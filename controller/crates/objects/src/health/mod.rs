@@ -28,6 +28,9 @@ pub enum Health {
 
 use Health::{Failed, Healthy, Progressing};
 
+/// The reason for an object whose controller has yet to say anything about its present spec.
+pub const UNOBSERVED: &str = "its controller has not seen the latest change yet";
+
 /// The health of a live object of any kind.
 pub fn of(object: &Value) -> Health {
     // A Job's TTL deletes it in the foreground, which changes nothing about how it ended.
@@ -86,7 +89,7 @@ pub fn hook(object: &Value) -> Health {
 }
 
 fn unobserved() -> Health {
-    Progressing("its controller has not seen the latest change yet".into())
+    Progressing(UNOBSERVED.into())
 }
 
 /// Whether a status or condition describes an earlier spec.
