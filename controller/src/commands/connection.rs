@@ -6,7 +6,7 @@ use anyhow::Context;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
-/// Which cluster to talk to.
+// Which cluster to talk to.
 #[derive(clap::Args, Clone, Debug, Default)]
 pub struct ClusterArgs {
     /// The kubeconfig file [default: $KUBECONFIG, then ~/.kube/config, then the pod's ServiceAccount]
@@ -38,7 +38,7 @@ impl ClusterArgs {
     }
 }
 
-/// Which cluster to talk to, and in which namespace.
+// Which cluster to talk to, and in which namespace.
 #[derive(clap::Args, Clone, Debug, Default)]
 pub struct NamespacedArgs {
     /// The cluster.

@@ -1,9 +1,10 @@
 //! The command line. Each subcommand has a module with its `Args` and a `run` function.
 //!
 //! Nothing is set up before a subcommand asks for it: those that talk to a cluster go through [`block_on`], and the
-//! others start no runtime and no TLS.
+//! others start no runtime and no TLS. Flags too are set up late, so a doc comment on an `Args` would replace the
+//! subcommand's description.
 
-pub mod connection;
+mod connection;
 mod crd;
 mod diff;
 mod files;
@@ -25,7 +26,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 
 /// Real Helm releases from HelmRenderedRelease resources.
 #[derive(Parser)]
-#[command(name = "hrr", version)]
+#[command(name = "hrr", version, defer = true)]
 enum Command {
     /// Render a local chart and print it, as `helm template` does
     Template(Box<template::Args>),

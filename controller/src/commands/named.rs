@@ -6,7 +6,7 @@ use kube::{Api, ResourceExt};
 
 use super::connection::NamespacedArgs;
 
-/// Which resource, in which cluster.
+// Which resource, in which cluster.
 #[derive(clap::Args)]
 pub struct NamedArgs {
     /// The HelmRenderedRelease

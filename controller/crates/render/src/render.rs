@@ -1,5 +1,6 @@
 //! One render, step by step, in Helm's order.
 
+use corosensei::stack::DefaultStack;
 use gotemplate::{CycleGuard, Meter};
 
 use crate::chart::{Instance, in_range};
@@ -10,7 +11,9 @@ const MAX_RELEASE_NAME: usize = 53;
 
 /// Renders a chart for one release, on a stack of its own that no template can exhaust.
 pub fn render(chart: &Chart, request: &Request<'_>, host: &dyn Host) -> Result<Rendered, Error> {
-    stacker::grow(gotemplate::STACK_BYTES, || render_here(chart, request, host))
+    let stack = DefaultStack::new(gotemplate::STACK_BYTES)
+        .map_err(|cause| Error::Template(format!("cannot allocate a stack: {cause}")))?;
+    corosensei::on_stack(stack, || render_here(chart, request, host))
 }
 
 fn render_here(chart: &Chart, request: &Request<'_>, host: &dyn Host) -> Result<Rendered, Error> {

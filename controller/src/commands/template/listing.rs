@@ -5,7 +5,7 @@ use hrr_render::{Document, Rendered, path_matches, split_documents};
 
 use crate::commands::print_parts;
 
-/// Which documents to print.
+// Which documents to print.
 #[derive(clap::Args)]
 pub(super) struct Selection {
     /// Print the files in crds/ too

@@ -11,7 +11,6 @@ use anyhow::{Context, bail, ensure};
 use clap::{Arg, ArgAction};
 use hrr_render::{Capabilities, Chart, KubeVersion, MAX_CHART_BYTES, Offline, Request, Values};
 
-/// The arguments of `hrr template`.
 #[derive(clap::Args)]
 #[command(args_override_self = true, mut_args = as_in_helm)]
 #[command(override_usage = "hrr template [OPTIONS] [NAME] <CHART>")]

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::rc::Rc;
 
+use super::string::{HEAD_BYTES, head};
 use super::{Element, Str, Value, heap};
 use crate::Method;
 
@@ -123,16 +124,15 @@ impl Entries {
 /// Binary search. Most probes differ in their first bytes, which saves a call to `memcmp`.
 #[inline]
 fn search(entries: &[(Str, Value)], key: &[u8]) -> Result<usize, usize> {
-    let head = |key: &[u8]| match key {
-        [] => 0,
-        [first] => u16::from_be_bytes([*first, 0]),
-        [first, second, ..] => u16::from_be_bytes([*first, *second]),
-    };
     let (key_head, mut low, mut high) = (head(key), 0, entries.len());
     while low < high {
         let middle = low + (high - low) / 2;
-        let probe = entries[middle].0.as_bytes();
-        match head(probe).cmp(&key_head).then_with(|| probe.cmp(key)) {
+        let probe = &entries[middle].0;
+        let rest = || match probe.len().max(key.len()) {
+            ..=HEAD_BYTES => probe.len().cmp(&key.len()),
+            _ => probe.as_bytes().cmp(key),
+        };
+        match probe.head().cmp(&key_head).then_with(rest) {
             std::cmp::Ordering::Less => low = middle + 1,
             std::cmp::Ordering::Greater => high = middle,
             std::cmp::Ordering::Equal => return Ok(middle),

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use super::heap;
 
 const INLINE: usize = 22;
+pub(super) const HEAD_BYTES: usize = size_of::<u64>();
 const MAX_SHOWN: usize = 200;
 
 /// A byte string that is cheap to clone and to slice, and `Send + Sync`. Also a `[u8]`. Holds under 4 GiB.
@@ -36,6 +37,17 @@ impl Drop for Buffer {
     }
 }
 
+/// The first bytes, padded with zeros, as a number that sorts as they do.
+#[inline]
+pub(super) fn head(bytes: &[u8]) -> u64 {
+    match bytes.first_chunk() {
+        Some(first) => u64::from_be_bytes(*first),
+        None => {
+            (0..).zip(bytes).fold(0, |head, (at, &byte)| head | u64::from(byte) << (56 - 8 * at))
+        }
+    }
+}
+
 impl Str {
     /// `""`.
     pub const EMPTY: Self = Self(Repr::Inline { len: 0, bytes: [0; INLINE] });
@@ -46,6 +58,15 @@ impl Str {
         match &self.0 {
             Repr::Inline { len, bytes } => &bytes[..usize::from(*len)],
             Repr::Shared { buffer, start, end } => &buffer.0[*start as usize..*end as usize],
+        }
+    }
+
+    /// As [`head`]. Short strings are stored with their padding.
+    #[inline]
+    pub(super) fn head(&self) -> u64 {
+        match &self.0 {
+            Repr::Inline { bytes, .. } => head(bytes),
+            Repr::Shared { .. } => head(self),
         }
     }
 

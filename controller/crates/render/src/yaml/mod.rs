@@ -26,12 +26,15 @@ pub(crate) const MAX_DEPTH: usize = 200;
 
 /// A text that is not YAML, or has the wrong shape. The message never quotes the text.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("line {line}: {problem}{hint}")]
-pub struct Error {
-    /// The line, counted from 1.
-    pub line: usize,
-    /// What is wrong there.
-    pub problem: String,
+#[error("line {}: {}{}", .0.line, .0.problem, .0.hint)]
+pub struct Error(Box<Details>);
+
+/// Boxed, because the parser returns a `Result` from every step.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Details {
+    /// Counted from 1.
+    line: usize,
+    problem: String,
     /// The likely cause, where Helm's wording does not give it away.
     hint: &'static str,
     in_go: InGo,
@@ -47,12 +50,19 @@ enum InGo {
 }
 
 impl Error {
+    #[cold]
     pub(crate) fn new(line: usize, problem: impl Into<String>) -> Self {
-        Self { line, problem: problem.into(), hint: "", in_go: InGo::Line(0) }
+        Self(Box::new(Details { line, problem: problem.into(), hint: "", in_go: InGo::Line(0) }))
     }
 
-    fn hinting(self, hint: &'static str) -> Self {
-        Self { hint, ..self }
+    fn hinting(mut self, hint: &'static str) -> Self {
+        self.0.hint = hint;
+        self
+    }
+
+    fn in_go(mut self, in_go: InGo) -> Self {
+        self.0.in_go = in_go;
+        self
     }
 
     fn complex_key(line: usize) -> Self {
@@ -64,9 +74,9 @@ impl Error {
 
     /// The message that Go's parser gives for `text`, in which this error was found.
     pub(crate) fn as_in_go(&self, text: &[u8]) -> String {
-        match self.in_go {
-            InGo::Line(0) => format!("yaml: {}", self.problem),
-            InGo::Line(line) => format!("yaml: line {line}: {}", self.problem),
+        match self.0.in_go {
+            InGo::Line(0) => format!("yaml: {}", self.0.problem),
+            InGo::Line(line) => format!("yaml: line {line}: {}", self.0.problem),
             InGo::UnknownAnchor { before_end, length } => {
                 let name = text[text.len().saturating_sub(before_end)..].get(..length);
                 format!(
@@ -79,7 +89,7 @@ impl Error {
 
     /// The error as seen from a larger text, in which `before` precedes the part that failed.
     pub(crate) fn after(mut self, before: &[u8]) -> Self {
-        self.line += line_at_end(before) - 1;
+        self.0.line += line_at_end(before) - 1;
         self
     }
 }

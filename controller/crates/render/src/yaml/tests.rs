@@ -63,7 +63,7 @@ fn an_error_has_the_line_and_none_of_the_text() {
         ("a: &hunter2 [*hunter2]\n", 1),
     ] {
         let error = read(text).unwrap_err();
-        assert_eq!(error.line, line, "{text}");
+        assert_eq!(error.0.line, line, "{text}");
         assert!(!format!("{error} {error:?}").contains("hunter2"), "{error}");
     }
 }
@@ -99,7 +99,7 @@ fn nesting_is_bounded_in_every_style() {
         "[a: ".repeat(100_000),
         through_aliases,
     ] {
-        assert!(read(&text).unwrap_err().problem.contains("nested more than"), "{text:.20}");
+        assert!(read(&text).unwrap_err().0.problem.contains("nested more than"), "{text:.20}");
     }
 }
 
@@ -107,10 +107,10 @@ fn nesting_is_bounded_in_every_style() {
 fn alias_expansion_is_bounded() {
     let doubling: String = (1..40).map(|n| format!("- &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
     assert!(
-        read(&format!("- &a0 x\n{doubling}")).unwrap_err().problem.contains("excessive aliasing")
+        read(&format!("- &a0 x\n{doubling}")).unwrap_err().0.problem.contains("excessive aliasing")
     );
     let repeats = format!("- &a {}\n{}", "x".repeat(1 << 20), "- *a\n".repeat(100));
-    assert!(read(&repeats).unwrap_err().problem.contains("MiB"));
+    assert!(read(&repeats).unwrap_err().0.problem.contains("MiB"));
 }
 
 #[test]
@@ -170,7 +170,7 @@ proptest! {
     fn any_text_gives_a_value_or_a_line_within_it(text in "([ \t\r\n:,#&*!|>'\"%\\\\?\\[\\]{}a1é\u{85}\u{2028}\u{2027}-]|- |: |\n  |---|<<){0,30}") {
         match read(&text) {
             Ok(value) => prop_assert!(!to_yaml(&value).is_empty()),
-            Err(error) => prop_assert!((1..=text.matches(quote::is_break).count() + 1).contains(&error.line)),
+            Err(error) => prop_assert!((1..=text.matches(quote::is_break).count() + 1).contains(&error.0.line)),
         }
     }
 

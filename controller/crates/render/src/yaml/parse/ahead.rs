@@ -85,6 +85,6 @@ impl Parser<'_> {
     pub(super) fn not_a_key(&self, start: Mark) -> Error {
         let unfinished = self.cursor.peek() == 0 && self.cursor.column() > 0;
         let in_go = InGo::Line(self.cursor.line + usize::from(unfinished));
-        Error { in_go, ..Error::new(start.line, "could not find expected ':'") }
+        Error::new(start.line, "could not find expected ':'").in_go(in_go)
     }
 }

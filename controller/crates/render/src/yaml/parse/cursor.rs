@@ -218,19 +218,13 @@ impl<'a> Cursor<'a> {
     /// A malformed token.
     #[cold]
     pub(super) fn error(&self, problem: &str) -> Error {
-        Error {
-            in_go: InGo::Line(if self.line == 1 { 0 } else { self.line }),
-            ..Error::new(self.line, problem)
-        }
+        Error::new(self.line, problem).in_go(InGo::Line(if self.line == 1 { 0 } else { self.line }))
     }
 
     /// A token in the wrong place. Go counts these lines from 0, and ends an unfinished last line.
     #[cold]
     pub(super) fn grammar_error(&self, problem: &str) -> Error {
         let unfinished = self.peek() == 0 && self.column() > 0;
-        Error {
-            in_go: InGo::Line(self.line - 1 + usize::from(unfinished)),
-            ..Error::new(self.line, problem)
-        }
+        Error::new(self.line, problem).in_go(InGo::Line(self.line - 1 + usize::from(unfinished)))
     }
 }

@@ -35,7 +35,8 @@ impl<'a> Document<'a> {
     pub(crate) fn parse(bytes: &'a [u8]) -> Result<Self> {
         let mut parser = Parser {
             cursor: cursor(bytes)?,
-            builder: Builder::with_capacity(bytes.len() / 64),
+            // A manifest has a node for every few bytes. Large texts are mostly comments and descriptions.
+            builder: Builder::with_capacity((bytes.len() / 64).max(bytes.len().min(16 << 10) / 8)),
             anchors: HashMap::new(),
             anchored: Vec::new(),
             handles: HashMap::new(),

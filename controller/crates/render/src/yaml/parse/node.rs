@@ -140,13 +140,11 @@ impl<'a> Parser<'a> {
         match self.anchors.get(name).map(|&slot| self.anchored[slot]) {
             Some(Some(node)) => self.builder.alias(node, line),
             Some(None) => Err(Error::new(line, "an anchor contains itself")),
-            None => Err(Error {
-                in_go: InGo::UnknownAnchor {
-                    before_end: self.cursor.left_after(start) - 1,
-                    length: name.len(),
-                },
-                ..Error::new(line, "an alias names no anchor; text that starts with * needs quotes")
-            }),
+            None => {
+                let (before_end, length) = (self.cursor.left_after(start) - 1, name.len());
+                let problem = "an alias names no anchor; text that starts with * needs quotes";
+                Err(Error::new(line, problem).in_go(InGo::UnknownAnchor { before_end, length }))
+            }
         }
     }
 
