@@ -82,3 +82,28 @@ fn a_refused_write_waits_as_long_as_it_is_asked_to_or_else_ever_longer_and_holds
         assert_eq!(release.history(), ["1 deployed"]);
     }
 }
+
+#[test]
+fn while_everything_is_refused_no_request_is_hammered_and_no_change_is_missed() {
+    // Other tests' releases would make some of the same requests.
+    let t = Test::private_with(Setup { proxy: true, ..Setup::default() });
+    let release = t.install("web", &app(), json!({}));
+    release.wait_ready(1);
+
+    let log = throttle(&t, |_| Some(Fault::Answer(429)));
+    assert!(t.proxy().expire_watches() > 0);
+    t.delete("ConfigMap", "settings");
+    let new = t.install("new", &chart("2.0.0", &[&config_map("new", "one")]), json!({}));
+    eventually(|| (lock(&log).renewals >= 4).then_some(()).context("the Lease is not renewed"));
+    t.proxy().heal();
+
+    let tries = std::mem::take(&mut lock(&log).tries);
+    assert!(tries.values().any(|tries| tries.len() > 1), "nothing was tried again: {tries:?}");
+    for (request, tries) in tries {
+        assert!(tries.len() <= MOST_TRIES, "{request} was tried at {tries:?}");
+    }
+    t.wait_present("ConfigMap", "settings");
+    new.wait_ready(1);
+    assert_eq!([release.history(), new.history()], [["1 deployed"]; 2]);
+    assert_follows_the_cluster(&t, &release);
+}

@@ -33,6 +33,7 @@ use crate::operator::{MANAGER, Metrics, Phase, in_time, post_params, status_code
 const SETTLE: Duration = Duration::from_secs(2);
 const RESYNC: Duration = Duration::from_secs(5 * 60);
 const RETRY: Duration = Duration::from_secs(1);
+const MAX_DOUBLINGS: u32 = 3;
 const SOON: Duration = Duration::from_millis(50);
 
 pub(in crate::operator) struct Keeper {
@@ -118,7 +119,7 @@ impl Keeper {
             )
             .ready_chunks(16)
         );
-        let mut was_leading = false;
+        let (mut was_leading, mut failures) = (false, 0);
         loop {
             // Outside a cluster, replicas can have addresses of their own, and the leader's is the one known to be
             // alive. The leaders of several shards would fight over it, so they claim it only once.
@@ -127,7 +128,16 @@ impl Keeper {
             self.claim_address |= leading && (insists || !was_leading);
             was_leading = leading;
 
-            let pause = self.pass().await.unwrap_or_else(|error| report(&error));
+            let pause = match self.pass().await {
+                Ok(pause) => pause,
+                Err(error) => {
+                    // Nothing cuts this pause short: a failing server also makes the watches report.
+                    sleep(report(&error) * (1 << failures)).await;
+                    failures = (failures + 1).min(MAX_DOUBLINGS);
+                    continue;
+                }
+            };
+            failures = 0;
             // Bounds the rate of writes if something else keeps undoing them.
             sleep(SOON).await;
             tokio::select! {
