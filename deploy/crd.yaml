@@ -73,13 +73,13 @@ spec:
                   version keeps them. Leave it as it is, and use v1alpha2 to change them.
                 properties:
                   approval:
-                    description: Whether changes wait for a person.
+                    description: "`Automatic` (the default) deploys changes at once, unless they would delete a volume or a namespace. `Manual` waits until the annotation `hrr.dev/approved-plan` holds the digest in `status.plan`."
                     enum:
                     - Automatic
                     - Manual
                     type: string
                   crds:
-                    description: What is done with a chart's CRDs.
+                    description: "What to do with the chart's CRDs: `Upgrade` (the default) creates and updates them, `CreateOnly` creates the missing ones, `Skip` leaves them out. A CRD is never deleted."
                     enum:
                     - CreateOnly
                     type: string
@@ -87,7 +87,7 @@ spec:
                     description: Create the target namespace if it is missing. Defaults to false.
                     type: boolean
                   deletionPolicy:
-                    description: What deleting the resource does to the release.
+                    description: "What deleting this resource does: `Uninstall` (the default) removes the release, `Orphan` leaves it running."
                     enum:
                     - Uninstall
                     - Orphan
@@ -145,7 +145,7 @@ spec:
                         maxItems: 64
                         type: array
                       mode:
-                        description: What is done about drift.
+                        description: "`Repair` (the default) undoes drift, `Report` only shows it in status, `Disabled` does not look for it."
                         enum:
                         - Repair
                         - Report
@@ -164,19 +164,19 @@ spec:
                     minimum: 0
                     type: integer
                   onExternalChange:
-                    description: What follows an uninstall, upgrade or rollback by the Helm CLI.
+                    description: "What follows an uninstall, upgrade or rollback by the Helm CLI: `Hold` (the default) leaves the result alone, `Revert` deploys this resource again."
                     enum:
                     - Hold
                     - Revert
                     type: string
                   onFailure:
-                    description: What follows a failed upgrade.
+                    description: "What follows a failed upgrade: `Retry` (the default) tries again, `Rollback` returns to the last good revision."
                     enum:
                     - Retry
                     - Rollback
                     type: string
                   onImmutableChange:
-                    description: What is done when an upgrade changes an immutable field.
+                    description: "What to do when an upgrade changes an immutable field: `Stall` (the default) stops and names the field, `Recreate` deletes the object and creates it again."
                     enum:
                     - Stall
                     - Recreate
@@ -843,7 +843,7 @@ spec:
                           description: How it differs from the release, while that is not repaired.
                           type: string
                         health:
-                          description: How an object is doing, from best to worst.
+                          description: "`Healthy`, `Progressing`, `Failed` or `Missing`."
                           enum:
                           - Healthy
                           - Progressing
@@ -885,7 +885,7 @@ spec:
                       description: How it differs from the release, while that is not repaired.
                       type: string
                     health:
-                      description: How an object is doing, from best to worst.
+                      description: "`Healthy`, `Progressing`, `Failed` or `Missing`."
                       enum:
                       - Healthy
                       - Progressing
@@ -994,13 +994,13 @@ spec:
                   type: string
                 type: array
               approval:
-                description: Whether changes wait for a person.
+                description: "`Automatic` (the default) deploys changes at once, unless they would delete a volume or a namespace. `Manual` waits until the annotation `hrr.dev/approved-plan` holds the digest in `status.plan`."
                 enum:
                 - Automatic
                 - Manual
                 type: string
               crds:
-                description: What is done with a chart's CRDs.
+                description: "What to do with the chart's CRDs: `Upgrade` (the default) creates and updates them, `CreateOnly` creates the missing ones, `Skip` leaves them out. A CRD is never deleted."
                 enum:
                 - Upgrade
                 - CreateOnly
@@ -1010,7 +1010,7 @@ spec:
                 description: Create the target namespace if it is missing. Defaults to false.
                 type: boolean
               deletionPolicy:
-                description: What deleting the resource does to the release.
+                description: "What deleting this resource does: `Uninstall` (the default) removes the release, `Orphan` leaves it running."
                 enum:
                 - Uninstall
                 - Orphan
@@ -1068,7 +1068,7 @@ spec:
                     maxItems: 64
                     type: array
                   mode:
-                    description: What is done about drift.
+                    description: "`Repair` (the default) undoes drift, `Report` only shows it in status, `Disabled` does not look for it."
                     enum:
                     - Repair
                     - Report
@@ -1096,19 +1096,19 @@ spec:
                 minimum: 0
                 type: integer
               onExternalChange:
-                description: What follows an uninstall, upgrade or rollback by the Helm CLI.
+                description: "What follows an uninstall, upgrade or rollback by the Helm CLI: `Hold` (the default) leaves the result alone, `Revert` deploys this resource again."
                 enum:
                 - Hold
                 - Revert
                 type: string
               onFailure:
-                description: What follows a failed upgrade.
+                description: "What follows a failed upgrade: `Retry` (the default) tries again, `Rollback` returns to the last good revision."
                 enum:
                 - Retry
                 - Rollback
                 type: string
               onImmutableChange:
-                description: What is done when an upgrade changes an immutable field.
+                description: "What to do when an upgrade changes an immutable field: `Stall` (the default) stops and names the field, `Recreate` deletes the object and creates it again."
                 enum:
                 - Stall
                 - Recreate
@@ -1808,7 +1808,7 @@ spec:
                           description: How it differs from the release, while that is not repaired.
                           type: string
                         health:
-                          description: How an object is doing, from best to worst.
+                          description: "`Healthy`, `Progressing`, `Failed` or `Missing`."
                           enum:
                           - Healthy
                           - Progressing
@@ -1850,7 +1850,7 @@ spec:
                       description: How it differs from the release, while that is not repaired.
                       type: string
                     health:
-                      description: How an object is doing, from best to worst.
+                      description: "`Healthy`, `Progressing`, `Failed` or `Missing`."
                       enum:
                       - Healthy
                       - Progressing

@@ -121,8 +121,12 @@ mod tests {
         let schema = schema.get("items").unwrap_or(schema);
         for (name, field) in schema["properties"].as_object().into_iter().flatten() {
             let path = format!("{path}.{name}");
-            if !field["type"].is_string() || field["description"].as_str().is_none_or(str::is_empty)
-            {
+            let text = field["description"].as_str().unwrap_or_default();
+            let mut choices =
+                field["enum"].as_array().into_iter().flatten().flat_map(Value::as_str);
+            let is_internal = path.contains(".ledger.") || path.contains(".conditions.");
+            let lacks_a_choice = !is_internal && choices.any(|choice| !text.contains(choice));
+            if !field["type"].is_string() || text.is_empty() || lacks_a_choice {
                 found.push(path.clone());
             }
             undescribed(field, &path, found);

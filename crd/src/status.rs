@@ -161,6 +161,8 @@ pub struct Object {
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
+// Or kube would put it in place of the field's description.
+#[schemars(description = "")]
 pub enum Health {
     /// It does its job.
     Healthy,

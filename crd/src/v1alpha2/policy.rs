@@ -1,10 +1,13 @@
 //! The choices of how a release is looked after.
+//!
+//! The enums have no description in the schema, since kube would put it in place of their fields' own.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// What is done with a chart's CRDs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(description = "")]
 pub enum CrdPolicy {
     /// Create and update them.
     #[default]
@@ -17,6 +20,7 @@ pub enum CrdPolicy {
 
 /// What follows a failed upgrade.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(description = "")]
 pub enum OnFailure {
     /// Try again.
     #[default]
@@ -27,6 +31,7 @@ pub enum OnFailure {
 
 /// What is done when an upgrade changes an immutable field.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(description = "")]
 pub enum OnImmutableChange {
     /// Stop and name the field.
     #[default]
@@ -37,6 +42,7 @@ pub enum OnImmutableChange {
 
 /// What follows an uninstall, upgrade or rollback by the Helm CLI.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(description = "")]
 pub enum OnExternalChange {
     /// Leave the result alone.
     #[default]
@@ -47,6 +53,7 @@ pub enum OnExternalChange {
 
 /// What deleting the resource does to the release.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(description = "")]
 pub enum DeletionPolicy {
     /// Remove it.
     #[default]
@@ -57,6 +64,7 @@ pub enum DeletionPolicy {
 
 /// Whether changes wait for a person.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(description = "")]
 pub enum Approval {
     /// Only those that would delete a volume or a namespace.
     #[default]
@@ -67,6 +75,7 @@ pub enum Approval {
 
 /// What is done about drift.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(description = "")]
 pub enum DriftMode {
     /// Undo it.
     #[default]
