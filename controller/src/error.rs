@@ -227,6 +227,16 @@ mod tests {
     }
 
     #[test]
+    fn only_a_render_that_ran_out_of_time_is_tried_again() {
+        let retry = |cause| Error::Render(cause).class().1;
+        assert_eq!(retry(hrr_render::Error::OverBudget(Limit::Time, String::new())), Retry::Rarely);
+        assert_eq!(
+            retry(hrr_render::Error::OverBudget(Limit::Steps, String::new())),
+            Retry::AfterChange
+        );
+    }
+
+    #[test]
     fn only_faults_that_pass_are_retried_soon() {
         assert!(refusal(500, "failed calling webhook").is_transient());
         assert!(

@@ -16,6 +16,20 @@ fn commands_take_a_context_and_complete_in_a_shell() {
 }
 
 #[test]
+fn commands_obey_the_proxy_variables() {
+    let t = Test::new();
+    t.install("app", &chart("1.0.0", &[&config_map("app", "1")]), json!({})).wait_ready(1);
+    let closed = hrr_testbed::Port::reserve().must();
+    let status = |exempt: &str| {
+        let mut command = t.command(HRR.as_ref(), "status app");
+        Ran::of(command.env("HTTPS_PROXY", format!("http://{closed}")).env("NO_PROXY", exempt))
+    };
+
+    assert_mentions(&status("127.0.0.1").ok(), &["Ready"]);
+    assert_mentions(&status("example.com").fails(), &["tunnel"]);
+}
+
+#[test]
 fn status_says_why_a_release_is_not_ready_and_what_to_do() {
     let t = Test::new();
     let app =

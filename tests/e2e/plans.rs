@@ -43,6 +43,19 @@ fn waiting_digest(release: &Release) -> String {
 }
 
 #[test]
+fn diff_shows_what_a_failed_revision_has_yet_to_do() {
+    let t = Test::new();
+    let refused = deployment("web", "web:1").replace("name: web", "name: Web");
+    let release =
+        t.install("app", &chart("1.0.0", &[&config_map("made", "1"), &refused]), json!({}));
+    release.wait_reason("Rejected");
+
+    let report = report(&exits(t.hrr("diff app -o json"), 1));
+    assert_eq!(changes(&report), ["add Deployment Web"]);
+    assert!(report["changes"][0]["refusal"].is_string(), "{report:#}");
+}
+
+#[test]
 fn diff_shows_every_kind_of_change_and_makes_none() {
     let t = Test::new();
     let (group, account) = (t.group(), json!({"serviceAccountName": t.deployer()}));

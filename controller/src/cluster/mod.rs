@@ -4,12 +4,14 @@
 
 mod catalog;
 mod client;
+mod connect;
 mod discovery;
 mod kind;
 mod watches;
 
 pub use catalog::Catalog;
 pub use client::{ApiError, Client, Mode, Propagation};
+pub use connect::connect;
 pub use discovery::Discovery;
 pub use kind::{Kind, Target, kinds};
 use serde_json::Value;

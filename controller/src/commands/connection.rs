@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
@@ -29,9 +29,9 @@ impl ClusterArgs {
             }
             None if self.context.is_some() => Config::from_kubeconfig(&options).await,
             None => {
-                return Config::infer()
-                    .await
-                    .context("no cluster found: set --kubeconfig or KUBECONFIG");
+                // The error's own text holds its causes.
+                let inferred = Config::infer().await.map_err(|cause| anyhow!("{cause}"));
+                return inferred.context("no cluster found: set --kubeconfig or KUBECONFIG");
             }
         };
         config.context("cannot use the kubeconfig")
@@ -57,6 +57,6 @@ impl NamespacedArgs {
         if let Some(namespace) = &self.namespace {
             config.default_namespace.clone_from(namespace);
         }
-        Ok(Client::try_from(config)?)
+        Ok(crate::cluster::connect(config)?)
     }
 }

@@ -92,7 +92,7 @@ pub fn main() -> ExitCode {
     };
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     command.run().unwrap_or_else(|error| {
-        eprintln!("Error: {error:#}");
+        format!("Error: {error:#}").lines().for_each(terminal::remark);
         ExitCode::FAILURE
     })
 }

@@ -1,9 +1,9 @@
 //! The Prometheus metrics. docs/monitoring.md describes them.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -146,7 +146,7 @@ impl Metrics {
 
     /// Records a resource's `Ready` condition. A resource has one series, whatever its reasons have been.
     pub fn set_release(&self, namespace: &str, name: &str, ready: bool, reason: &str) {
-        let mut reasons = self.reasons();
+        let mut reasons = self.reasons.lock();
         let previous = reasons.insert((namespace.to_owned(), name.to_owned()), reason.to_owned());
         if let Some(previous) = previous.filter(|previous| previous != reason) {
             self.ready.remove(&release(namespace, name, &previous));
@@ -156,7 +156,7 @@ impl Metrics {
 
     /// Removes the series of a resource that is gone.
     pub fn forget_release(&self, namespace: &str, name: &str) {
-        if let Some(reason) = self.reasons().remove(&(namespace.to_owned(), name.to_owned())) {
+        if let Some(reason) = self.reasons.lock().remove(&(namespace.to_owned(), name.to_owned())) {
             self.ready.remove(&release(namespace, name, &reason));
         }
     }
@@ -165,7 +165,7 @@ impl Metrics {
     pub(super) fn set_leading(&self, leading: bool) {
         self.leading.set(leading.into());
         self.waiting.set(0);
-        self.reasons().clear();
+        self.reasons.lock().clear();
         self.ready.clear();
     }
 
@@ -191,10 +191,6 @@ impl Metrics {
         // Writing to a string cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
         text
-    }
-
-    fn reasons(&self) -> MutexGuard<'_, Reasons> {
-        self.reasons.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -72,7 +72,7 @@ pub async fn run<F: Future<Output = anyhow::Result<()>>>(
     } = settings;
     // Each caller here retries on its own schedule. The client's retries could outlast a Lease.
     config.default_retry = false;
-    let client = Client::try_from(config)?;
+    let client = crate::cluster::connect(config)?;
     let mut stop = std::pin::pin!(stop_signal()?);
     let webhook_address = webhook_listener.local_addr()?;
     let metrics_address = metrics_listener.local_addr()?;

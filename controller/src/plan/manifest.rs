@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hrr_crd::status;
 use hrr_objects::ownership::{self, Owner};
-use hrr_objects::{ObjectId, crd, fields, flatten, mend};
+use hrr_objects::{ObjectId, crd, fields, mend, parse};
 use hrr_render::Document;
 use serde_json::{Value, json};
 
@@ -178,14 +178,6 @@ fn entry(api_version: &str, id: &ObjectId, body: &Value) -> status::Object {
         keep: ownership::kept_on_uninstall(body),
         ..status::Object::default()
     }
-}
-
-/// Helm's client ends the last line, which matters to a block of text that comes last.
-pub(super) fn parse(text: &str) -> Result<Vec<Value>> {
-    if !text.ends_with('\n') {
-        return parse(&format!("{text}\n"));
-    }
-    Ok(hrr_render::parse_objects(text)?.into_iter().flat_map(flatten).collect())
 }
 
 /// The objects in a rendered document. An error names its file.

@@ -163,7 +163,7 @@ impl<P: Press> Planner<'_, P> {
     }
 
     /// Holds a draft against the cluster.
-    pub(super) async fn survey(
+    pub async fn survey(
         &self,
         candidate: &Candidate,
         revision: Revision,

@@ -174,7 +174,7 @@ impl Release {
             .list_metadata(&kinds::SECRET, namespace, &[("labelSelector", &selector)])
             .await;
         let list = list.doing("list the release's records in namespace", namespace)?;
-        let secrets = list["items"].as_array().into_iter().flatten();
+        let secrets = hrr_objects::items(&list["items"]).iter();
         let named = |secret: &&Value| {
             parse_secret_name(meta(secret, "name")).is_some_and(|(of, _)| of == name)
         };

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use hrr_crd::status::{self, Action, Status};
-use hrr_objects::{ObjectId, fields, ownership};
+use hrr_objects::{ObjectId, fields, items, ownership};
 use hrr_release::DeletePolicy;
 use serde_json::Value;
 
@@ -156,7 +156,7 @@ impl Release {
     pub async fn read_owned(&self, targets: Vec<Target>) -> Result<Vec<Existing>> {
         // Controllers copy annotations to what they make. A forged record must not reach that in another namespace.
         let is_inherited = |live: &Value| {
-            let mut owners = live["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+            let mut owners = items(&live["metadata"]["ownerReferences"]).iter();
             meta(live, "namespace") != self.resource.target_namespace()
                 && owners.any(|owner| owner["controller"] == true)
         };

@@ -103,8 +103,7 @@ impl Worker {
 }
 
 fn is_ready(resource: &HelmRenderedRelease) -> bool {
-    let is_current = |status: &&Status| status.observed_generation == resource.metadata.generation;
-    resource.status.as_ref().filter(is_current).is_some_and(|status| status.is(READY))
+    resource.current_status().is_some_and(|status| status.is(READY))
 }
 
 /// A path from `start` back to it.

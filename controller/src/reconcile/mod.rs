@@ -50,7 +50,7 @@ use kube_runtime::watcher::{self, Event};
 use self::lanes::Lanes;
 use self::registry::{Key, Registry};
 use self::worker::Worker;
-use crate::cluster::{Client, Discovery, Watches};
+use crate::cluster::{Client, Discovery, Watches, connect};
 use crate::operator::{CrdState, Metrics, OwnCrd};
 use crate::plan::Renderer;
 use crate::task::{self, Task};
@@ -92,7 +92,7 @@ struct Context {
 
 /// Reconciles until it is dropped.
 pub async fn run(setup: Setup) -> anyhow::Result<()> {
-    let pool = kube::Client::try_from(setup.config)?;
+    let pool = connect(setup.config)?;
     let client = Client::new(pool.clone());
     let mut own_crd = setup.own_crd.clone();
     let cx = Arc::new(Context {

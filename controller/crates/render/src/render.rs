@@ -106,6 +106,18 @@ mod tests {
     }
 
     #[test]
+    fn only_the_meter_can_say_that_time_ran_out() {
+        let notes = |text| chart(&[("templates/NOTES.txt", text)]);
+        let late = render_with(&notes("{{ range 9999 }}{{ end }}"), "", |request| {
+            request.budget.time = Default::default()
+        });
+        assert!(matches!(late, Err(Error::OverBudget(crate::Limit::Time, _))), "{late:?}");
+        let claimed =
+            render_with(&notes("{{ fail `the render exceeded its time budget` }}"), "", |_| {});
+        assert!(matches!(claimed, Err(Error::Template(_))), "{claimed:?}");
+    }
+
+    #[test]
     fn hooks_carry_their_annotations() {
         let hook = "kind: Job\nmetadata:\n  name: j\n  annotations:\n    helm.sh/hook: Pre-Install, test-success\n    \
             helm.sh/hook-weight: -5\n    helm.sh/hook-delete-policy: hook-failed, hook-succeeded";

@@ -58,16 +58,20 @@ pub async fn forecast(
         redactor,
         press: renderer,
     };
-    let proposal = planner.propose(&candidate, course, Vec::new()).await?;
+    let attempt = status.ledger.attempt.clone().filter(|_| basis == Basis::Attempt);
+    let proposal = match (planner.propose(&candidate, course, Vec::new()).await?, attempt) {
+        (Proposal::Unchanged { draft, .. }, Some(attempt)) => {
+            report.note("These are the inputs of a revision that has not succeeded, and that the operator goes on trying");
+            Proposal::Plan(Box::new(planner.survey(&candidate, attempt, *draft, None).await?))
+        }
+        (proposal, _) => proposal,
+    };
     let before = release.earlier_bodies(&history, redactor).await?;
     let mut sheet = Sheet { release: &release, before: &before, redactor, report };
     let mut digest = None;
     match proposal {
         Proposal::Rejected => sheet.report.note("This chart and these values were rolled back, and are not tried again until a reconcile is asked for"),
         Proposal::Unchanged { draft, .. } => {
-            if basis == Basis::Attempt {
-                sheet.report.note("These are the inputs of a revision that has not succeeded, and that the operator goes on trying");
-            }
             let crds = release.survey_crds(&draft.manifest.crds, &sheet.report.chart, &status.crds, false).await?;
             sheet.enter(crd_steps(&crds).collect(), &crds).await?;
         }

@@ -43,12 +43,14 @@ fn read(id: &ObjectId, document: &Value, namespace: Option<&str>) -> Result<Helm
 
 /// Refuses a misspelt field, as kubectl would. Passing over it would show a plan for another resource.
 fn strictly<T: DeserializeOwned + Serialize>(spec: &Value) -> Result<T> {
-    // The parser's own message may quote values.
+    // The parser's own message may quote a value, but not after its last `expected`.
     let typed: T = serde_path_to_error::deserialize(spec).map_err(|error| {
-        anyhow::anyhow!(
-            "{} is missing or not valid",
-            format!("spec.{}", error.path()).trim_end_matches('.')
-        )
+        let (path, cause) = (format!("spec.{}", error.path()), error.inner().to_string());
+        let path = path.trim_end_matches('.');
+        match cause.rsplit_once(", expected ") {
+            Some((_, wanted)) => anyhow::anyhow!("{path} must be {wanted}"),
+            None => anyhow::anyhow!("{path} is missing or not valid"),
+        }
     })?;
     match unknown_field(spec, &serde_json::to_value(&typed)?) {
         Some(path) => bail!("unknown field spec{path}"),
@@ -132,7 +134,12 @@ mod tests {
             (
                 "v1alpha2",
                 "{source: {git: {url: u}}, approval: hunter2}",
-                "spec.approval is missing or not valid",
+                "spec.approval must be `Automatic` or `Manual`",
+            ),
+            (
+                "v1alpha2",
+                "{source: {git: {url: u}}, values: {a: hunter2}}",
+                "spec.values must be a string",
             ),
             ("v1alpha2", "{source: {git: {url: u}, oci: {url: u}}}", "exactly one"),
             (

@@ -311,7 +311,7 @@ fn trusted(crd: &DynamicObject) -> String {
 }
 
 fn is_established(crd: &DynamicObject) -> bool {
-    let mut conditions = crd.data["status"]["conditions"].as_array().into_iter().flatten();
+    let mut conditions = hrr_objects::items(&crd.data["status"]["conditions"]).iter();
     conditions.any(|condition| condition["type"] == "Established" && condition["status"] == "True")
 }
 

@@ -94,11 +94,12 @@ pub(super) fn run(bench: &Bench, empty: Pair, corpus: &Path, filter: &str) -> an
     }
 
     let (default, mib) = (Budget::default(), f64::from(1 << 20));
-    let slowest = |cases: &[&Case]| cases.iter().map(|case| case.usage.hrr.cpu_ms).fold(0.0, f64::max);
+    let slowest =
+        |cases: &[&Case]| cases.iter().map(|case| case.usage.hrr.cpu_ms).fold(0.0, f64::max);
     println!("\n## Budgets\n\n| | Depth | Steps | MiB | ms |\n|---|--:|--:|--:|--:|");
     let rows = [
         ("Enough for every case without keys", needs.without_keys, slowest(&plain)),
-("Enough for every case with keys", needs.with_keys, slowest(&with_keys)),
+        ("Enough for every case with keys", needs.with_keys, slowest(&with_keys)),
         ("Default", default, default.time.as_secs_f64() * 1e3),
     ];
     for (title, Budget { depth, steps, bytes, .. }, ms) in rows {

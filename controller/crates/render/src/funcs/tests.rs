@@ -204,7 +204,13 @@ fn a_long_search_is_refused_only_if_it_could_be_slow() {
     let replaced = r"regexReplaceAll `[A-Za-z0-9]{1,253}\.svc` (repeat 50000 `a: db.svc,`) `x`";
     assert_eq!(eval(replaced).unwrap(), "a: x,".repeat(50_000));
     assert_eq!(eval("regexMatch `^[a-z0-9]{1,1000}$` (repeat 150000 `a`)").unwrap(), "false");
-    for slow in ["`[a-z]{1,1000}0` (repeat 150000 `a`)", "`(a?){1000}0` (repeat 150000 `-`)"] {
+    let long_literal = "regexMatch (print `b` (repeat 999 `a`)) (repeat 150000 `a`)";
+    assert_eq!(eval(long_literal).unwrap(), "false");
+    for slow in [
+        "(repeat 1000 `a`) (repeat 150000 `a`)",
+        "`[a-z]{1,1000}0` (repeat 150000 `a`)",
+        "`(a?){1000}0` (repeat 150000 `-`)",
+    ] {
         let error = eval(&format!("regexMatch {slow}")).unwrap_err();
         assert!(error.is_over_budget(), "{slow}");
         assert!(error.message().contains("searching 150000 bytes for this pattern could take"));

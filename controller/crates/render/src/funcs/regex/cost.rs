@@ -33,7 +33,10 @@ pub fn steps(tree: &Hir, text: &[u8]) -> usize {
 /// As [`positions`], for threads that have read fewer than `length` characters.
 fn positions_within(tree: &Hir, length: usize) -> usize {
     match tree.kind() {
-        HirKind::Literal(literal) => literal.0.len(),
+        // Each thread inside a literal came in at a byte like its first, which the furthest of them has matched too.
+        HirKind::Literal(literal) => {
+            literal.0.iter().filter(|&byte| Some(byte) == literal.0.first()).count()
+        }
         HirKind::Repetition(repetition) => {
             let count = repetition.max.unwrap_or(repetition.min.max(1)) as usize;
             let advances = repetition.sub.properties().minimum_len().is_some_and(|least| least > 0);
