@@ -89,7 +89,7 @@ fn flags_select_and_describe_as_in_helm() -> Result<()> {
         "r ./chart --include-crds --skip-tests",
         "r ./chart --no-hooks",
         "r ./chart --kube-version 1.30.11+IKS -a a.example/v1,b.example/v1/Thing --api-versions v1",
-        "r ./chart --kube-version v1.29",
+        "r ./chart --kube-version v1.29 --api-versions=",
         "r ./chart -s templates/hooks/* --show-only templates/all.yaml -s charts/sub/templates/service.yaml",
         "r ./chart --include-crds -s crds/two.yaml",
         "r ./chart --set port=http --skip-schema-validation",

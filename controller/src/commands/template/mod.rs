@@ -94,8 +94,8 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         None | Some("") => KubeVersion::default(),
         Some(text) => KubeVersion::parse(text).context("--kube-version")?,
     };
-    let capabilities =
-        Capabilities::offline(kube_version).with_extra(args.api_versions.iter().cloned());
+    let apis = args.api_versions.iter().filter(|api| !api.is_empty()).cloned();
+    let capabilities = Capabilities::offline(kube_version).with_extra(apis);
     let values = read_values(args)?;
     let chart = load_chart(Path::new(path)).with_context(|| path.to_owned())?;
     let namespace = if args.namespace.is_empty() { "default" } else { &args.namespace };

@@ -50,9 +50,9 @@ pub struct Metadata {
     /// Whether its authors have given it up.
     #[serde(skip_serializing_if = "Not::not")]
     pub deprecated: bool,
-    /// Free-form notes for other tools.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub annotations: BTreeMap<String, String>,
+    /// Free-form notes for other tools. Templates can tell an empty map from none.
+    #[serde(skip_serializing_if = "has_no_entries")]
+    pub annotations: Option<BTreeMap<String, String>>,
     /// The range of Kubernetes versions that it supports.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub kube_version: String,
@@ -131,7 +131,7 @@ impl Metadata {
             tags: text("tags")?,
             app_version: text("appVersion")?,
             deprecated: fields.flag("deprecated")?,
-            annotations: fields.text_map("annotations")?,
+            annotations: fields.present("annotations").and(Some(fields.text_map("annotations")?)),
             kube_version: text("kubeVersion")?,
             dependencies: Vec::new(),
             chart_type: fields.text("type")?,
@@ -218,7 +218,7 @@ impl Dependency {
 impl Lock {
     pub(super) fn read(fields: &Fields<'_>) -> Result<Self, yaml::Error> {
         // Helm cannot read a record in which this is not a time.
-        let generated = match fields.get("generated").filter(|node| !node.is_null()) {
+        let generated = match fields.present("generated") {
             None => "0001-01-01T00:00:00Z".into(),
             Some(node) => match node.text("generated")? {
                 time if yaml::is_rfc3339(&time) => time.into_owned(),
@@ -230,6 +230,10 @@ impl Lock {
         let dependencies = fields.list("dependencies", Dependency::read)?;
         Ok(Lock { generated, digest: fields.text("digest")?, dependencies })
     }
+}
+
+fn has_no_entries(map: &Option<BTreeMap<String, String>>) -> bool {
+    map.as_ref().is_none_or(BTreeMap::is_empty)
 }
 
 fn entry<'d>(node: Node<'d>, what: &str) -> Result<Fields<'d>, yaml::Error> {

@@ -100,9 +100,9 @@ impl<'a> Builder<'a, '_> {
 
 /// `.Chart`: a map with every field of Helm's struct under its Go name, empty or not.
 fn chart(metadata: &Metadata, is_root: bool) -> Value {
-    let annotations = metadata.annotations.iter().map(|(key, value)| (key.as_str(), text(value)));
-    let annotations =
-        if metadata.annotations.is_empty() { Map::nil() } else { annotations.collect() };
+    let annotations = metadata.annotations.as_ref().map_or_else(Map::nil, |annotations| {
+        annotations.iter().map(|(key, value)| (key.as_str(), text(value))).collect()
+    });
     record([
         ("APIVersion", text(&metadata.api_version)),
         ("Annotations", annotations.with_type(MapType::STRINGS).into()),

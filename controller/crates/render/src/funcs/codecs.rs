@@ -30,7 +30,10 @@ pub static FUNCTIONS: &[Function] = &[
         to_json(args.any(0), Raw, call.meter).map(Value::Str)
     }),
     Function::new("toToml", &[Any], |call, args| match to_toml(args.any(0), call.meter) {
-        Err(error) if !error.is_over_budget() => Ok(error.message().into()),
+        // Helm panics on nil, where it has no error to print.
+        Err(error) if !error.is_over_budget() && !args.any(0).is_nil() => {
+            Ok(error.message().into())
+        }
         result => result.map(Value::Str),
     }),
     Function::new("mustToToml", &[Any], |call, args| {

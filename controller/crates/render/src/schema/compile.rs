@@ -135,7 +135,10 @@ impl<'d> Compiler<'d> {
         if !old && !fragment.is_empty() {
             return Err("$id may hold a fragment only under draft-07 or earlier".into());
         }
-        if !(address.is_empty() || old && table.contains_key(b"$ref".as_slice())) {
+        if old && table.contains_key(b"$ref".as_slice()) {
+            return Ok(());
+        }
+        if !address.is_empty() {
             scope.draft = self.draft_of(schema, scope.draft)?;
             let url = self.join(scope.resource, address)?;
             if self
@@ -153,7 +156,12 @@ impl<'d> Compiler<'d> {
                 self.by_url.insert(self.resources[outer].url.clone(), scope.resource);
             }
         }
-        let plain = if old { Some(percent_decoded(fragment)) } else { text_at(table, "$anchor") };
+        // Generators give each property its own pointer as an id, and copies of it abound. That is no anchor.
+        let plain = if old {
+            Some(percent_decoded(fragment)).filter(|name| !name.starts_with('/'))
+        } else {
+            text_at(table, "$anchor")
+        };
         let dynamic = match (scope.draft, table.get(b"$recursiveAnchor".as_slice())) {
             (Draft::V2020, _) => text_at(table, "$dynamicAnchor"),
             (Draft::V2019, Some(Data::Bool(true))) => Some(String::new()),

@@ -52,8 +52,9 @@ impl<'c, 'd> Keywords<'c, 'd> {
         let draft = self.scope.draft;
         match keyword {
             "id" => draft == Draft::V4,
-            "$id" | "const" | "contains" | "propertyNames" | "examples" => draft >= Draft::V6,
-            "if" | "then" | "else" | "$comment" | "readOnly" | "writeOnly" => draft >= Draft::V7,
+            "$id" | "const" | "contains" | "propertyNames" => draft >= Draft::V6,
+            "if" | "then" | "else" | "$comment" | "readOnly" | "writeOnly" | "examples"
+            | "contentEncoding" | "contentMediaType" => draft >= Draft::V7,
             "$defs"
             | "$anchor"
             | "deprecated"
@@ -102,7 +103,8 @@ impl<'c, 'd> Keywords<'c, 'd> {
         let is_set = |flag: &str| self.table.get(flag.as_bytes()) == Some(&Data::Bool(true));
         let rule = match keyword {
             "type" => Rule::Type(types(value)?),
-            "title" | "description" | "$comment" | "$schema" | "$id" | "id" | "$anchor" => {
+            "title" | "description" | "$comment" | "$schema" | "$id" | "id" | "$anchor"
+            | "contentEncoding" | "contentMediaType" => {
                 return text(value).map(drop);
             }
             "readOnly" | "writeOnly" | "deprecated" => return flag(value).map(drop),

@@ -76,6 +76,19 @@ fn ids_and_anchors_are_followed() {
 }
 
 #[test]
+fn an_old_id_may_repeat_unless_it_is_an_anchor() {
+    for (id, beside, is_accepted) in
+        [("#/properties/a", "", true), ("#a", r##", "$ref": "#""##, true), ("#a", "", false)]
+    {
+        let schema = format!(
+            r#"{{"$schema": "http://json-schema.org/draft-07/schema#",
+                "properties": {{"a": {{"$id": "{id}"}}, "b": {{"$id": "{id}"{beside}}}}}}}"#
+        );
+        assert_eq!(complaint(&schema, "").is_empty(), is_accepted, "{schema}");
+    }
+}
+
+#[test]
 fn references_cannot_loop_or_double_without_end() {
     assert!(complaint(r##"{"$ref": "#"}"##, "").contains("form a loop"));
     let level = |n: usize| {

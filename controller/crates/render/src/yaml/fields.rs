@@ -60,7 +60,8 @@ impl<'d> Fields<'d> {
         self.0.iter().rfind(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, node)| *node)
     }
 
-    fn present(&self, name: &str) -> Option<Node<'d>> {
+    /// The field, unless it is absent or null.
+    pub(crate) fn present(&self, name: &str) -> Option<Node<'d>> {
         self.get(name).filter(|node| !node.is_null())
     }
 
