@@ -118,11 +118,8 @@ pub struct Info {
 
 /// Where a revision stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(from = "String", into = "&'static str")]
+#[serde(rename_all = "kebab-case")]
 pub enum Status {
-    /// None of the others.
-    #[default]
-    Unknown,
     /// The revision in force.
     Deployed,
     /// Uninstalled with its history kept.
@@ -139,6 +136,10 @@ pub enum Status {
     PendingUpgrade,
     /// A rollback has begun.
     PendingRollback,
+    /// None of the others.
+    #[default]
+    #[serde(other)]
+    Unknown,
 }
 
 impl Status {
@@ -159,20 +160,7 @@ impl Status {
 
     /// Reads Helm's word. Any other is `Unknown`.
     pub fn parse(word: &str) -> Self {
-        use Status::*;
-        [
-            Deployed,
-            Uninstalled,
-            Superseded,
-            Failed,
-            Uninstalling,
-            PendingInstall,
-            PendingUpgrade,
-            PendingRollback,
-        ]
-        .into_iter()
-        .find(|status| status.as_str() == word)
-        .unwrap_or_default()
+        serde_json::from_value(word.into()).unwrap_or_default()
     }
 
     /// Whether an install, upgrade or rollback has begun and not ended.
@@ -184,12 +172,6 @@ impl Status {
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.as_str())
-    }
-}
-
-impl From<String> for Status {
-    fn from(word: String) -> Self {
-        Self::parse(&word)
     }
 }
 
@@ -252,6 +234,19 @@ pub(crate) mod tests {
         assert_eq!(record.hooks_for(Event::PreInstall), [2, 5, 0, 4, 1]);
         assert_eq!(record.hooks_for(Event::PostInstall), [1]);
         assert!(record.hooks_for(Event::PreDelete).is_empty());
+    }
+
+    #[test]
+    fn a_status_has_the_same_word_in_records_and_labels() {
+        let words = "unknown deployed uninstalled superseded failed uninstalling \
+        pending-install pending-upgrade pending-rollback";
+        for word in words.split(' ') {
+            assert_eq!(
+                (Status::parse(word).as_str(), json!(Status::parse(word))),
+                (word, json!(word))
+            );
+        }
+        assert_eq!(serde_json::from_value::<Status>(json!("paused")).unwrap(), Status::Unknown);
     }
 
     #[test]

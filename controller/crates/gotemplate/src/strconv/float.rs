@@ -95,9 +95,7 @@ fn with_point(out: &mut Vec<u8>, digits: &[u8], whole: usize) {
 
 fn general(out: &mut Vec<u8>, size: f64, count: Option<usize>) {
     let mut decimal = Decimal::new(size, count.map(|count| count.min(MAX_DIGITS)));
-    let significant =
-        decimal.digits.iter().rposition(|digit| *digit != b'0').map_or(1, |last| last + 1);
-    decimal.digits.truncate(significant);
+    decimal.digits.truncate(decimal.significant());
     if (-4..count.unwrap_or(6) as i64).contains(&decimal.exponent) {
         decimal.plain(out)
     } else {

@@ -5,15 +5,10 @@ use base64::engine::general_purpose::STANDARD;
 use gotemplate::{CycleGuard, Meter};
 use serde_json::{Value as Json, json};
 
-use super::{Chart, Instance, Metadata};
+use super::{Chart, Instance};
 use crate::{Error, Values};
 
 impl Chart {
-    /// The chart as it was loaded, in the form of a release record.
-    pub fn to_record(&self) -> Json {
-        self.record(&self.metadata, self.values.to_json())
-    }
-
     /// The chart as Helm records it for a release with these values: only the enabled dependencies are listed, and
     /// the default values include theirs, which is what `helm get values --all` shows.
     pub fn to_record_for(&self, values: &Values) -> Result<Json, Error> {
@@ -21,16 +16,13 @@ impl Chart {
         let instance = Instance::resolve(self, values, &meter).map_err(Error::values)?;
         let defaults =
             instance.defaults(&meter).and_then(|map| crate::json::to_serde(&map.into(), &meter, 0));
-        Ok(self.record(&instance.metadata, defaults.map_err(Error::values)?))
-    }
 
-    fn record(&self, metadata: &Metadata, values: Json) -> Json {
         let file = |name: &str, data: &[u8]| {
             Json::from_iter([("name", name.into()), ("data", STANDARD.encode(data))])
         };
         let schema = self.schema.as_ref().map(|schema| STANDARD.encode(schema.text()));
-        Json::from_iter([
-            ("metadata", json!(metadata)),
+        Ok(Json::from_iter([
+            ("metadata", json!(instance.metadata)),
             ("lock", json!(self.lock)),
             (
                 "templates",
@@ -39,9 +31,9 @@ impl Chart {
                     .map(|template| file(template.name(), template.text()))
                     .collect(),
             ),
-            ("values", values),
+            ("values", defaults.map_err(Error::values)?),
             ("schema", schema.into()),
             ("files", self.files.iter().map(|(name, data)| file(&name.to_text(), data)).collect()),
-        ])
+        ]))
     }
 }

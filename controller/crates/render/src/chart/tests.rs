@@ -155,7 +155,6 @@ fn the_record_lists_enabled_dependencies_and_gathers_their_defaults() {
         "files": [],
     });
     assert_eq!(chart.to_record_for(&Values::default()).unwrap(), expected);
-    assert_eq!(chart.to_record()["values"], json!({"more": false}));
 }
 
 #[test]

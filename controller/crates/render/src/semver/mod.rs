@@ -7,7 +7,6 @@ mod range;
 
 use std::cmp::Ordering;
 use std::fmt;
-use std::str::FromStr;
 
 pub use range::Range;
 
@@ -94,14 +93,6 @@ impl Version {
     /// The text that the version was read from.
     pub fn original(&self) -> &str {
         &self.original
-    }
-}
-
-impl FromStr for Version {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        Self::parse(text)
     }
 }
 

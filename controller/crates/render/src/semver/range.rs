@@ -1,7 +1,6 @@
 //! Version ranges: alternatives joined by `||`, each a list of comparisons that must all hold.
 
 use std::borrow::Cow;
-use std::str::FromStr;
 
 use super::{Error, Spelling, Version};
 
@@ -77,14 +76,6 @@ impl Range {
                 || all.iter().any(|one| !one.bound.prerelease.is_empty()))
                 && all.iter().all(|one| one.holds(version))
         })
-    }
-}
-
-impl FromStr for Range {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        Self::parse(text)
     }
 }
 
