@@ -1,6 +1,6 @@
 //! Limits on one execution, and the meter that enforces them.
 //!
-//! Memory is what live strings, lists and maps hold. They count themselves (see `value::heap`), and the executor
+//! Memory is what live values hold. They count themselves (see `value::heap`), and the executor
 //! checks the total after every call, so a function has only three duties:
 //!
 //! - [`Meter::reserve`] before it builds something that may be much larger than its arguments;

@@ -20,4 +20,6 @@ pub use error::{Error, Result};
 pub use exec::{Callee, Environment, Hosted, Machine, STACK_BYTES};
 pub use function::{Args, Call, Function, Method, Param, Signature};
 pub use syntax::{MAX_NESTING, Parsed};
-pub use value::{CycleGuard, Element, Kind, List, ListType, Map, MapType, Object, Str, Value};
+pub use value::{
+    Counted, CycleGuard, Element, Kind, List, ListType, Map, MapType, Object, Str, Value,
+};

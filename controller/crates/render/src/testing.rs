@@ -1,5 +1,7 @@
 //! Small charts and renders for unit tests.
 
+use serde_json::json;
+
 use crate::{Capabilities, Chart, Error, File, Host, KubeVersion, Rendered, Request, Values};
 
 pub(crate) const CHART_YAML: &str = "apiVersion: v2\nname: c\nversion: 1.0.0\n";
@@ -15,18 +17,24 @@ pub(crate) fn chart(files: &[(&str, &str)]) -> Chart {
     .unwrap()
 }
 
-/// Has no objects, and serves one schema.
-struct OneSchema;
+/// Has one Secret and one schema, and forbids nodes.
+pub(crate) struct Outside;
 
-impl Host for OneSchema {
+impl Host for Outside {
     fn lookup(
         &self,
         _: &str,
+        kind: &str,
         _: &str,
-        _: &str,
-        _: &str,
+        name: &str,
     ) -> Result<Option<serde_json::Value>, String> {
-        Ok(None)
+        match (kind, name) {
+            ("Node", _) => Err("nodes are forbidden".into()),
+            (_, "db") => {
+                Ok(Some(json!({"metadata": {"generation": 3}, "data": {"password": "eA=="}})))
+            }
+            _ => Ok(None),
+        }
     }
 
     fn schema(&self, url: &str) -> Result<Vec<u8>, String> {
@@ -51,5 +59,5 @@ pub(crate) fn render_with(
         Capabilities::new(KubeVersion::live("v1.34.3-eks-036c24b", "1", "34+"), Default::default());
     let mut request = Request::install("r", "ns", &values, &capabilities);
     adjust(&mut request);
-    crate::render(chart, &request, &OneSchema)
+    crate::render(chart, &request, &Outside)
 }

@@ -33,7 +33,7 @@ pub(crate) fn write_action(out: &mut Vec<u8>, value: &Value, meter: &Meter) -> R
     match value {
         Value::Nil => out.extend_from_slice(b"<no value>"),
         Value::Object(object) if object.kind() == Kind::Pointer && object.string().is_none() => {
-            Printer { out, meter }.structure(&**object, Spec::PLAIN, 0)?;
+            Printer { out, meter }.structure(&***object, Spec::PLAIN, 0)?;
         }
         _ => write(out, value, meter)?,
     }

@@ -102,7 +102,7 @@ impl Printer<'_> {
                     printer.value(&value, spec, depth + 1)
                 })?;
             }
-            Value::Object(object) => return self.object(&**object, spec, depth),
+            Value::Object(object) => return self.object(&***object, spec, depth),
         }
         Ok(true)
     }

@@ -12,7 +12,7 @@ use std::rc::Rc;
 pub use heap::CycleGuard;
 pub use list::{List, ListType};
 pub use map::{Map, MapType};
-pub use object::Object;
+pub use object::{Counted, Object};
 pub use string::Str;
 
 use crate::{Meter, Method, Result};
@@ -46,7 +46,7 @@ pub enum Value {
     /// A map with string keys.
     Map(Map),
     /// A struct, a pointer to one, or a named scalar.
-    Object(Rc<dyn Object>),
+    Object(Rc<Counted<dyn Object>>),
 }
 
 /// Go's `reflect.Kind`.
@@ -121,7 +121,7 @@ impl Value {
 
     /// Wraps an object.
     pub fn object(object: impl Object) -> Self {
-        Self::Object(Rc::new(object))
+        Self::Object(Rc::new(Counted::new(object)))
     }
 
     /// Whether it is the nil interface. A nil map or list is not.
@@ -162,7 +162,7 @@ impl Value {
 
     /// The object, if it is a `T`.
     pub fn downcast<T: Object>(&self) -> Option<&T> {
-        if let Self::Object(object) = self { (&**object as &dyn Any).downcast_ref() } else { None }
+        if let Self::Object(object) = self { (&***object as &dyn Any).downcast_ref() } else { None }
     }
 
     /// As `%T` prints it.
@@ -272,7 +272,7 @@ impl Value {
                         .chain(object.string().map(Value::Str))
                         .collect()
                 };
-                all_equal(&parts(&**a), &parts(&**b))?
+                all_equal(&parts(&***a), &parts(&***b))?
             }
             _ => false,
         })

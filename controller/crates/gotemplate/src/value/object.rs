@@ -2,8 +2,9 @@
 
 use std::any::Any;
 use std::fmt::Debug;
+use std::ops::Deref;
 
-use super::{Kind, Str, Value};
+use super::{Kind, Str, Value, heap};
 use crate::Method;
 
 /// An immutable value of a type that the embedding program defines.
@@ -17,6 +18,11 @@ pub trait Object: Any + Debug {
             return Kind::Pointer;
         }
         self.underlying().map_or(Kind::Struct, |value| value.kind())
+    }
+
+    /// The bytes that it holds beyond its own size, if they can be many. Values in it count themselves.
+    fn weight(&self) -> usize {
+        0
     }
 
     /// Every field in declared order, as `fmt` prints them. Those that start in lower case are hidden from templates.
@@ -54,5 +60,34 @@ pub trait Object: Any + Debug {
     /// `MarshalJSON`, or a struct whose fields follow the `json` tags.
     fn marshal(&self) -> Option<Value> {
         None
+    }
+}
+
+/// An object that counts against the memory budget while it lives.
+#[derive(Debug)]
+pub struct Counted<T: ?Sized> {
+    bytes: usize,
+    object: T,
+}
+
+impl<T: Object> Counted<T> {
+    pub(super) fn new(object: T) -> Self {
+        let bytes = size_of::<T>() + object.weight() + 64;
+        heap::take(bytes);
+        Self { bytes, object }
+    }
+}
+
+impl<T: ?Sized> Drop for Counted<T> {
+    fn drop(&mut self) {
+        heap::give_back(self.bytes);
+    }
+}
+
+impl<T: ?Sized> Deref for Counted<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.object
     }
 }

@@ -12,6 +12,7 @@ use super::heap;
 const INLINE: usize = 22;
 pub(super) const HEAD_BYTES: usize = size_of::<u64>();
 const MAX_SHOWN: usize = 200;
+const MAX_REPAIRED: usize = 64 << 10;
 
 /// A byte string that is cheap to clone and to slice, and `Send + Sync`. Also a `[u8]`. Holds under 4 GiB.
 #[derive(Clone)]
@@ -70,9 +71,11 @@ impl Str {
         }
     }
 
-    /// The text, with U+FFFD for what is not UTF-8.
+    /// The text, for a name or a message. If it is not UTF-8, it gets U+FFFD and is cut short, as the copy is not
+    /// counted and can be three times the size.
     pub fn to_text(&self) -> Cow<'_, str> {
-        String::from_utf8_lossy(self)
+        let repaired = |_| String::from_utf8_lossy(&self[..self.len().min(MAX_REPAIRED)]);
+        str::from_utf8(self).map_or_else(repaired, Cow::Borrowed)
     }
 
     /// A part, without copying. The range is clamped to the string.

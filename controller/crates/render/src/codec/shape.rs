@@ -38,7 +38,7 @@ impl Shape {
             Value::Map(map) if map.is_nil() => Shape::Null,
             Value::Object(object) => match object.marshal().or_else(|| object.underlying()) {
                 Some(inner) => Shape::for_json(&inner)?,
-                None => Shape::exported(&**object),
+                None => Shape::exported(&***object),
             },
             _ => Shape::of(value)?,
         })
@@ -64,7 +64,7 @@ impl Shape {
                     ("time.Duration", ..) => Shape::Text(object.string().unwrap_or_default()),
                     (_, Some(Value::Str(text)), _) => Shape::Text(text),
                     (.., Some(inner)) => Shape::of(&inner)?,
-                    _ => Shape::exported(&**object),
+                    _ => Shape::exported(&***object),
                 }
             }
         })

@@ -140,6 +140,8 @@ impl<'a> Helm<'a> {
 
     fn lookup(&self, args: Args<'_>) -> Result<Value> {
         self.meter.work(LOOKUP_STEPS)?;
+        // The host keeps what was asked.
+        self.meter.hold(args.iter().filter_map(Value::as_str).map(|text| text.len()).sum())?;
         let [api_version, kind, namespace, name] =
             [0, 1, 2, 3].map(|index| args.str(index).to_text());
         let found = self

@@ -5,50 +5,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::json;
-
-use crate::{
-    Asked, Budget, Capabilities, Chart, File, Host, KubeVersion, Rendered, Request, Values,
-};
-
-struct OneSecret;
-
-impl Host for OneSecret {
-    fn lookup(
-        &self,
-        _: &str,
-        kind: &str,
-        _: &str,
-        name: &str,
-    ) -> Result<Option<serde_json::Value>, String> {
-        match (kind, name) {
-            ("Node", _) => Err("nodes are forbidden".into()),
-            (_, "db") => {
-                Ok(Some(json!({"metadata": {"generation": 3}, "data": {"password": "eA=="}})))
-            }
-            _ => Ok(None),
-        }
-    }
-
-    fn schema(&self, _: &str) -> Result<Vec<u8>, String> {
-        Err("no network".into())
-    }
-}
-
-fn chart(files: &[(&str, &str)]) -> Chart {
-    let files = [("Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}")].iter().chain(files);
-    Chart::from_files(
-        files.map(|(name, text)| File { name: (*name).into(), data: (*text).into() }).collect(),
-    )
-    .unwrap()
-}
+use crate::testing::{CHART_YAML, Outside, chart};
+use crate::{Asked, Budget, Capabilities, Chart, KubeVersion, Rendered, Request, Values};
 
 fn render(chart: &Chart, budget: Budget) -> Result<Rendered, String> {
     let apis = Arc::new(["v1", "apps/v1"].map(String::from).into());
     let capabilities = Capabilities::new(KubeVersion::live("v1.30.11+IKS", "1", "30+"), apis);
     let values = Values::default();
     let request = Request { budget, ..Request::install("r", "ns", &values, &capabilities) };
-    crate::render(chart, &request, &OneSecret).map_err(|error| error.to_string())
+    crate::render(chart, &request, &Outside).map_err(|error| error.to_string())
 }
 
 fn untimed() -> Budget {
@@ -109,8 +74,8 @@ fn an_error_names_its_place_and_the_chain_of_includes() {
     ]);
     assert_eq!(
         render(&chart, untimed()).unwrap_err(),
-        "web/templates/_helpers.tpl:2: at <required `set host` .Values.host>: set host \
-         (from tpl text:1, from web/templates/ingress.yaml:3)"
+        "c/templates/_helpers.tpl:2: at <required `set host` .Values.host>: set host \
+         (from tpl text:1, from c/templates/ingress.yaml:3)"
     );
 }
 
@@ -122,7 +87,7 @@ fn a_value_that_is_not_a_template_is_not_quoted_in_the_error() {
     ]);
     assert_eq!(
         render(&chart, untimed()).unwrap_err(),
-        "web/templates/s.yaml:1: at <tpl .Values.password .>: line 1 of the text is not a valid template: undefined function"
+        "c/templates/s.yaml:1: at <tpl .Values.password .>: line 1 of the text is not a valid template: undefined function"
     );
 }
 
@@ -168,6 +133,37 @@ fn every_walk_counts_its_copies_of_a_wide_map_that_contains_itself() {
 }
 
 #[test]
+fn what_a_call_holds_or_reads_beyond_its_arguments_is_counted() {
+    let budget = Budget { steps: 1_000_000, bytes: 1 << 20, ..untimed() };
+    for (setup, turn, end, limit) in [
+        ("repeat 200 `1` | print `1.0.0-a`", "$l = list $l (semver $x)", "``", "memory"),
+        ("now", "$l = list $l ($x.Add 1) ($x.Add 1) ($x.Add 1) ($x.Add 1)", "``", "memory"),
+        ("repeat 100000 `a`", "$_ := lookup `v1` `Secret` `ns` $x", "``", "memory"),
+        ("until 10000", "$_ := set $m (print .) $x", "toToml (set $m `z` (list nil))", "work"),
+    ] {
+        let template = format!(
+            "{{{{ $x := {setup} }}}}{{{{ $l := list }}}}{{{{ $m := dict }}}}\
+             {{{{ range 2500 }}}}{{{{ {turn} }}}}{{{{ end }}}}{{{{ {end} }}}}"
+        );
+        let message = render(&chart(&[("templates/NOTES.txt", &template)]), budget).unwrap_err();
+        assert!(message.contains(&format!("its {limit} budget")), "{message}");
+    }
+}
+
+#[test]
+fn empty_annotations_are_not_absent_ones() {
+    for (line, expected) in [("annotations: {}", "{}"), ("annotations:", "null"), ("", "null")] {
+        let chart = chart(&[
+            ("Chart.yaml", &format!("{CHART_YAML}{line}")),
+            ("templates/NOTES.txt", "{{ toYaml .Chart.Annotations }}"),
+        ]);
+        assert_eq!(render(&chart, untimed()).unwrap().notes, expected);
+        let record = chart.to_record_for(&Values::default()).unwrap();
+        assert_eq!(record["metadata"].get("annotations"), None);
+    }
+}
+
+#[test]
 fn every_runaway_ends_at_a_budget() {
     let small = Budget { depth: 200, steps: 100_000, time: Duration::MAX, bytes: 2 << 20 };
     for (name, template) in
@@ -179,7 +175,7 @@ fn every_runaway_ends_at_a_budget() {
             "{name}: {message}"
         );
         assert!(
-            message.contains("web/templates/t.yaml:1") && message.len() < 500,
+            message.contains("c/templates/t.yaml:1") && message.len() < 500,
             "{name}: {message}"
         );
     }

@@ -210,6 +210,7 @@ fn a_long_search_is_refused_only_if_it_could_be_slow() {
         "(repeat 1000 `a`) (repeat 150000 `a`)",
         "`[a-z]{1,1000}0` (repeat 150000 `a`)",
         "`(a?){1000}0` (repeat 150000 `-`)",
+        "`(?:(?:(?:(?:a?)?)?)?){400}0` (repeat 150000 `a`)",
     ] {
         let error = eval(&format!("regexMatch {slow}")).unwrap_err();
         assert!(error.is_over_budget(), "{slow}");

@@ -76,6 +76,11 @@ impl Object for VersionValue {
         self.type_name
     }
 
+    /// The labels are parts of the original, kept apart.
+    fn weight(&self) -> usize {
+        2 * self.version.original().len()
+    }
+
     fn fields(&self) -> Vec<(&'static str, Value)> {
         let version = &self.version;
         let labels = [

@@ -9,7 +9,7 @@ use crate::json;
 
 pub(crate) fn emit(value: &Value, meter: &Meter) -> Result<Vec<u8>> {
     let mut writer = Writer { out: Vec::new(), meter };
-    match (class(value)?, Shape::of(value)?) {
+    match (class(value, meter)?, Shape::of(value)?) {
         (Class::Absent, _) if value.is_nil() => return Err("toml: cannot encode nil".into()),
         (Class::Absent, _) => {}
         (Class::Tables, _) => {
@@ -30,10 +30,11 @@ enum Class {
     Tables,
 }
 
-fn class(value: &Value) -> Result<Class> {
+fn class(value: &Value, meter: &Meter) -> Result<Class> {
     let Some(list) = value.as_list().filter(|list| !list.is_nil()) else {
         return flat_class(value);
     };
+    meter.work(list.len() / 8)?;
     let mut all_tables = !list.is_empty();
     for item in list.iter() {
         match flat_class(item)? {
@@ -57,8 +58,11 @@ fn flat_class(value: &Value) -> Result<Class> {
 }
 
 /// The entries with their classes, tables last.
-fn arranged(entries: &[(Str, Value)]) -> Result<Vec<(&Str, &Value, Class)>> {
-    let classified = entries.iter().map(|(key, value)| Ok((key, value, class(value)?)));
+fn arranged<'e>(
+    entries: &'e [(Str, Value)],
+    meter: &Meter,
+) -> Result<Vec<(&'e Str, &'e Value, Class)>> {
+    let classified = entries.iter().map(|(key, value)| Ok((key, value, class(value, meter)?)));
     let mut arranged = classified.collect::<Result<Vec<_>>>()?;
     arranged.sort_by_key(|(.., class)| matches!(class, Class::Table | Class::Tables));
     Ok(arranged)
@@ -75,7 +79,7 @@ impl Writer<'_> {
     fn table(&mut self, entries: &[(Str, Value)], prefix: &[u8], depth: usize) -> Result<()> {
         self.meter.visit(depth)?;
         let _held = self.meter.inside(entries.len())?;
-        for (key, value, class) in arranged(entries)? {
+        for (key, value, class) in arranged(entries, self.meter)? {
             charge_text(&self.out, key, self.meter)?;
             let (indent, key) = (b"  ".repeat(depth), key_text(key));
             let (tables, open, close) = match (class, value) {
@@ -109,7 +113,7 @@ impl Writer<'_> {
         self.meter.visit(depth)?;
         self.meter.reserve(self.out.len())?;
         let _held = self.meter.inside(value.as_map().map_or(0, Map::len))?;
-        class(value)?;
+        class(value, self.meter)?;
         match Shape::of(value)? {
             Shape::Null => {}
             Shape::Bool(flag) => _ = write!(self.out, "{flag}"),
@@ -130,7 +134,9 @@ impl Writer<'_> {
             }
             Shape::Map(entries) | Shape::Struct(entries) => {
                 self.out.push(b'{');
-                for (index, (key, item, class)) in arranged(&entries)?.into_iter().enumerate() {
+                for (index, (key, item, class)) in
+                    arranged(&entries, self.meter)?.into_iter().enumerate()
+                {
                     if class != Class::Absent {
                         charge_text(&self.out, key, self.meter)?;
                         self.out.extend(key_text(key).iter().chain(b" = "));

@@ -100,6 +100,10 @@ impl Writer<'_> {
         indent: usize,
         depth: usize,
     ) -> Result<()> {
+        // Keys may be overlapping parts of one string, so the memory that they hold bounds neither of these.
+        let bytes: usize = entries.iter().map(|(key, _)| key.len()).sum();
+        self.meter.work(bytes / 16 * (2 * entries.len()).ilog2() as usize)?;
+        let _repaired = self.meter.holding(3 * bytes)?;
         let keys = entries.iter().map(|(key, _)| self.key(key)).collect::<Result<Vec<_>>>()?;
         let mut sorted: Vec<_> =
             keys.iter().zip(entries).map(|(key, (_, value))| (&**key, value)).collect();
@@ -140,7 +144,6 @@ impl Writer<'_> {
     }
 
     fn key<'k>(&self, key: &'k [u8]) -> Result<Cow<'k, str>> {
-        self.meter.work(key.len() / 16)?;
         if self.dialect == Dialect::Pretty {
             return Ok(json::lossy(key));
         }
@@ -155,6 +158,7 @@ impl Writer<'_> {
     }
 
     fn text(&mut self, text: &[u8], indent: usize) -> Result<()> {
+        self.meter.reserve(self.out.len() + text.len())?;
         match (self.dialect, str::from_utf8(text)) {
             (Dialect::Standard, _) => self.string(&text_through_json(text)?, indent, true),
             (Dialect::Pretty, Ok(text)) => self.string(text, indent, true),

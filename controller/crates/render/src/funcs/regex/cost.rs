@@ -41,7 +41,9 @@ fn positions_within(tree: &Hir, length: usize) -> usize {
             let count = repetition.max.unwrap_or(repetition.min.max(1)) as usize;
             let advances = repetition.sub.properties().minimum_len().is_some_and(|least| least > 0);
             let copies = if advances { count.min(length) } else { count };
-            positions_within(&repetition.sub, length).saturating_mul(copies)
+            // A step covers a position with the fork before it. Repetitions of repetitions add forks alone.
+            let fork = usize::from(matches!(repetition.sub.kind(), HirKind::Repetition(_)));
+            positions_within(&repetition.sub, length).saturating_add(fork).saturating_mul(copies)
         }
         other => {
             let parts = other.subs().iter().map(|sub| positions_within(sub, length));

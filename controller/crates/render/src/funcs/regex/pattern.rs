@@ -21,6 +21,8 @@ const MAX_SEARCH_BYTES: usize = 256 << 10;
 const MAX_CACHE_BYTES: usize = 32 << 20;
 /// Below this length, building a DFA costs more than it saves.
 const LONG_TEXT: usize = 1024;
+/// A rough bound on a search that is above this is worth replacing by a closer one.
+const MAX_ROUGH_STEPS: usize = 10_000_000;
 
 /// A compiled pattern.
 pub struct Pattern {
@@ -129,18 +131,19 @@ impl Pattern {
     }
 
     /// A search cannot be interrupted, so its worst case must fit in what is left of the budget.
-    /// Few come near theirs, so that is not what is charged.
-    fn afford(&self, meter: &Meter, text: &[u8]) -> Result<()> {
+    /// Few come near theirs, so that is only returned, and not charged.
+    fn afford(&self, meter: &Meter, text: &[u8]) -> Result<usize> {
         let with_groups = |steps: usize| steps.saturating_mul(1 + self.engine.captures_len() / 16);
-        if meter.afford(with_groups(self.positions.saturating_mul(text.len()))).is_ok() {
-            return Ok(());
+        let rough = with_groups(self.positions.saturating_mul(text.len()));
+        if rough <= MAX_ROUGH_STEPS && meter.afford(rough).is_ok() {
+            return Ok(rough);
         }
         meter.check()?;
         meter.work(self.source.len() + text.len() / 16)?;
         // Few searches need the closer bound, so the tree is not kept for it.
         let syntax = syntax::parse(&self.source).map_err(gotemplate::Error::new)?;
         let steps = with_groups(cost::steps(&syntax.tree, text));
-        meter.afford(steps).map_err(|error| {
+        meter.afford(steps).map(|()| steps).map_err(|error| {
             let length = text.len();
             error.after(format_args!(
                 "searching {length} bytes for this pattern could take {steps} steps; counting those, "
@@ -150,9 +153,14 @@ impl Pattern {
 
     /// Prepares a search, if the budget allows it.
     pub fn search<'a>(&'a self, meter: &'a Meter, text: &'a [u8]) -> Result<Search<'a>> {
-        self.afford(meter, text)?;
-        let mut search =
-            Search { engine: &self.engine, meter, text: Cow::Borrowed(text), repairs: Vec::new() };
+        let steps = self.afford(meter, text)?;
+        let mut search = Search {
+            engine: &self.engine,
+            meter,
+            steps,
+            text: Cow::Borrowed(text),
+            repairs: Vec::new(),
+        };
         if str::from_utf8(text).is_err() {
             meter.reserve(text.len().saturating_mul(24))?;
             let mut repaired = Vec::new();
@@ -174,6 +182,8 @@ impl Pattern {
 pub struct Search<'a> {
     engine: &'a meta::Regex,
     meter: &'a Meter,
+    /// The most that finding one match takes.
+    steps: usize,
     text: Cow<'a, [u8]>,
     /// Where each replacement starts in `text`.
     repairs: Vec<usize>,
@@ -185,10 +195,10 @@ impl Search<'_> {
         position(range.start)..position(range.end)
     }
 
-    /// Finding one match may scan all the remaining text, so long subjects read the clock after each.
+    /// Finding one match may scan all the remaining text, so the worst case must fit again after each.
     fn count_match(&self) -> Result<()> {
         self.meter.work(4)?;
-        if self.text.len() >= LONG_TEXT { self.meter.check() } else { Ok(()) }
+        self.meter.afford(self.steps)
     }
 
     pub fn is_match(&self) -> bool {

@@ -179,7 +179,8 @@ fn count_digits(text: &[u8]) -> usize {
 fn zone_name_length(text: &[u8]) -> Option<usize> {
     let signed_hours = |text: &[u8]| {
         let [b'+' | b'-', rest @ ..] = text else { return None };
-        let length = count_digits(rest);
+        // Go takes any number of leading zeros, but the name is copied with every use of the time.
+        let length = count_digits(rest).min(20);
         (str::from_utf8(&rest[..length]).ok()?.parse::<u64>().ok()? < 24).then_some(1 + length)
     };
     if let Some(rest) = text.strip_prefix(b"GMT") {
