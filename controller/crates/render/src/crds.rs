@@ -2,9 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use gotemplate::Meter;
+
 use crate::chart::Instance;
 use crate::yaml::{self, Fields};
 use crate::{Chart, Document, Error, MAX_CHART_BYTES};
+
+/// The most that the name of an API takes, with its copies.
+const API_BYTES: usize = 1024;
 
 /// The CRD files of a chart, then those of its enabled subcharts.
 pub(crate) fn collect(root: &Instance<'_>) -> Result<Vec<Document>, Error> {
@@ -41,24 +46,43 @@ fn is_crd_file(name: &[u8]) -> bool {
 }
 
 /// The `group/version` and `group/version/Kind` names that discovery lists once the enabled charts' CRDs are installed.
-pub(crate) fn served_apis(instance: &Instance<'_>) -> Result<BTreeSet<String>, Error> {
-    let mut apis = instance.chart.crd_apis.get_or_init(|| read_apis(instance.chart)).clone()?;
+pub(crate) fn served_apis(
+    instance: &Instance<'_>,
+    meter: &Meter,
+) -> Result<BTreeSet<String>, Error> {
+    let chart = instance.chart;
+    let mut apis = match chart.crd_apis.get() {
+        Some(known) => known,
+        None => read_apis(chart, meter).map(|read| chart.crd_apis.get_or_init(|| read))?,
+    }
+    .clone();
+    meter
+        .work(8 * apis.len())
+        .and_then(|()| meter.hold(apis.len() * API_BYTES))
+        .map_err(Error::template)?;
     for child in &instance.children {
-        apis.extend(
-            served_apis(child)
-                .map_err(|error| Error::within(format!("charts/{}", child.metadata.name), error))?,
-        );
+        apis.extend(served_apis(child, meter).map_err(|error| match error {
+            Error::OverBudget(..) => error,
+            _ => Error::within(format!("charts/{}", child.metadata.name), error),
+        })?);
     }
     Ok(apis)
 }
 
-fn read_apis(chart: &Chart) -> Result<BTreeSet<String>, Error> {
-    let mut apis = BTreeSet::new();
+fn read_apis(chart: &Chart, meter: &Meter) -> Result<BTreeSet<String>, Error> {
+    let (mut apis, mut allowed) = (BTreeSet::new(), Ok(()));
     for (name, data) in chart.files.iter().filter(|(name, _)| is_crd_file(name)) {
-        yaml::documents(data, |document| {
-            add_apis(&document.root().fields("an object")?, &mut apis)
-        })
-        .map_err(|error| Error::within(name.to_string(), error))?;
+        let read = yaml::documents(data, |document| {
+            allowed = meter
+                .work(document.weight() / 64)
+                .and_then(|()| meter.reserve(apis.len() * API_BYTES));
+            match allowed {
+                Ok(()) => add_apis(&document.root().fields("an object")?, &mut apis),
+                Err(_) => Err(document.root().error("over budget")),
+            }
+        });
+        allowed.clone().map_err(Error::template)?;
+        read.map_err(|error| Error::within(name.to_string(), error))?;
     }
     Ok(apis)
 }
@@ -71,7 +95,8 @@ fn add_apis(object: &Fields<'_>, apis: &mut BTreeSet<String>) -> Result<(), yaml
             for version in spec.list("versions", |version| version.fields("a version"))? {
                 let name = version.text("name")?;
                 // The API server refuses longer names, and repeating them for each version could fill memory.
-                if version.flag("served")? && group.len() + kind.len() <= 253 + 63 {
+                if version.flag("served")? && group.len() + name.len() + kind.len() <= 253 + 63 + 63
+                {
                     apis.extend([format!("{group}/{name}"), format!("{group}/{name}/{kind}")]);
                 }
             }

@@ -32,7 +32,7 @@ fn render_here(chart: &Chart, request: &Request<'_>, host: &dyn Host) -> Result<
     let crds = crds::collect(&root)?;
     let mut capabilities = request.capabilities.clone();
     if request.serve_own_crds {
-        let mut own = crds::served_apis(&root)?;
+        let mut own = crds::served_apis(&root, &meter)?;
         own.retain(|api| !capabilities.has(api));
         capabilities = capabilities.with_extra(own);
     }
@@ -72,7 +72,7 @@ mod tests {
     use serde_json::json;
 
     use crate::testing::{CHART_YAML, chart, render_with};
-    use crate::{Error, parse_objects};
+    use crate::{Budget, Error, Limit, parse_objects};
 
     #[test]
     fn a_vendor_suffix_does_not_fail_the_kube_version_check() {
@@ -111,10 +111,41 @@ mod tests {
         let late = render_with(&notes("{{ range 9999 }}{{ end }}"), "", |request| {
             request.budget.time = Default::default()
         });
-        assert!(matches!(late, Err(Error::OverBudget(crate::Limit::Time, _))), "{late:?}");
+        assert!(matches!(late, Err(Error::OverBudget(Limit::Time, _))), "{late:?}");
         let claimed =
             render_with(&notes("{{ fail `the render exceeded its time budget` }}"), "", |_| {});
         assert!(matches!(claimed, Err(Error::Template(_))), "{claimed:?}");
+    }
+
+    #[test]
+    fn conditions_and_the_apis_of_crds_count_against_the_budget() {
+        let crd = |n| {
+            format!(
+                "---\nkind: CustomResourceDefinition\nspec: {{versions: [{{name: v{n}, served: true}}]}}\n"
+            )
+        };
+        let (crds, condition) = ((0..2000).map(crd).collect::<String>(), "a,".repeat(100_000));
+        let metadata = format!("{CHART_YAML}dependencies: [{{name: c, condition: '{condition}'}}]");
+        for (file, limit) in [
+            (("charts/c/crds/a.yaml", &*crds), Limit::Bytes),
+            (("Chart.yaml", &*metadata), Limit::Steps),
+        ] {
+            let result =
+                render_with(&chart(&[("charts/c/Chart.yaml", CHART_YAML), file]), "", |request| {
+                    request.serve_own_crds = true;
+                    request.budget = Budget {
+                        steps: 100_000,
+                        bytes: 1 << 20,
+                        time: std::time::Duration::MAX,
+                        ..Budget::default()
+                    };
+                });
+            assert!(
+                matches!(result, Err(Error::OverBudget(found, _)) if found == limit),
+                "{:?}",
+                result.err()
+            );
+        }
     }
 
     #[test]

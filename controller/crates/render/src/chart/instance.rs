@@ -85,7 +85,9 @@ impl<'c> Instance<'c> {
         let mut is_listed = vec![false; chart.subcharts.len()];
         let mut chosen = Vec::new();
         for dependency in listed {
-            meter.work(16 * chart.subcharts.len())?;
+            meter.work(
+                16 * chart.subcharts.len() + dependency.condition.len() * (1 + prefix.len()),
+            )?;
             let accepted = chart
                 .subcharts
                 .iter()

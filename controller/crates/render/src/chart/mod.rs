@@ -54,7 +54,7 @@ pub struct Chart {
     /// What `.Files` holds.
     pub(crate) files: Vec<(Str, Str)>,
     /// The APIs that its own `crds/` define, read on first use.
-    pub(crate) crd_apis: OnceLock<Result<BTreeSet<String>, Error>>,
+    pub(crate) crd_apis: OnceLock<BTreeSet<String>>,
     all_files: Vec<(Str, Str)>,
     subcharts: Vec<Chart>,
     /// Of the whole tree, without templates. Zero in a subchart.
