@@ -224,7 +224,7 @@ spec:
           args:
             - run
             - --namespace=hrr-system
-            - --concurrency=32
+            - --concurrency=16
           ports:
             - name: webhook
               containerPort: 9443

@@ -50,7 +50,7 @@ fn diff_shows_what_a_failed_revision_has_yet_to_do() {
         t.install("app", &chart("1.0.0", &[&config_map("made", "1"), &refused]), json!({}));
     release.wait_reason("Rejected");
 
-    let report = report(&exits(t.hrr("diff app -o json"), 1));
+    let report = report(&diff_of(&t, &release.get(), "-o json", 1));
     assert_eq!(changes(&report), ["add Deployment Web"]);
     assert!(report["changes"][0]["refusal"].is_string(), "{report:#}");
 }
