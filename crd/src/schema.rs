@@ -60,12 +60,8 @@ fn derived<K: CustomResourceExt>() -> Value {
     tidy(&mut root);
     let status = field(&mut root, "status");
     status["description"] = "What the operator reports about the release.".into();
-    // It has one writer. Tracking who owns each field, and checking the ledger's, only slows the server's every write.
+    // It has one writer. Tracking who owns each field only slows the server's every write.
     status["x-kubernetes-map-type"] = "atomic".into();
-    replace_keeping_description(
-        field(status, "ledger"),
-        opaque_object(&mut SchemaGenerator::default()).to_value(),
-    );
     root
 }
 
@@ -124,7 +120,7 @@ mod tests {
             let text = field["description"].as_str().unwrap_or_default();
             let mut choices =
                 field["enum"].as_array().into_iter().flatten().flat_map(Value::as_str);
-            let is_internal = path.contains(".ledger.") || path.contains(".conditions.");
+            let is_internal = path.contains(".conditions.");
             let lacks_a_choice = !is_internal && choices.any(|choice| !text.contains(choice));
             if !field["type"].is_string() || text.is_empty() || lacks_a_choice {
                 found.push(path.clone());

@@ -74,6 +74,7 @@ pub struct Status {
 
     /// The operator's own bookkeeping. Its layout is no interface.
     #[serde(skip_serializing_if = "is_default")]
+    #[schemars(schema_with = "crate::schema::opaque_object")]
     pub ledger: Ledger,
 }
 
@@ -209,8 +210,8 @@ pub struct Asked {
     pub lookups: Vec<String>,
 }
 
-/// What the operator needs to go on after a restart.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// What the operator needs to go on after a restart. It has no schema, as checking it would slow every write.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Ledger {
     /// The UID of the resource that this was written for. Another one means a restore from backup.
@@ -245,8 +246,20 @@ pub struct Ledger {
     pub dependencies: Vec<String>,
 }
 
+impl Ledger {
+    /// The deployed revision and the attempt, as far as there are any.
+    pub fn written(&self) -> impl DoubleEndedIterator<Item = &Revision> {
+        self.deployed.iter().chain(&self.attempt)
+    }
+
+    /// Whether the operator has written a revision of this release.
+    pub fn remembers(&self) -> bool {
+        self.written().next().is_some()
+    }
+}
+
 /// A Helm revision that the operator wrote.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Revision {
     /// The revision's number.
@@ -287,7 +300,7 @@ pub struct Revision {
 }
 
 /// What a revision does.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Action {
     /// Installs the release.
     #[default]
@@ -301,7 +314,7 @@ pub enum Action {
 }
 
 /// An upgrade that was rolled back.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Rejected {
     /// The digest of its chart and values.
@@ -311,7 +324,7 @@ pub struct Rejected {
 }
 
 /// A pause after a change made with the Helm CLI.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Hold {
     /// `Uninstalled` or `Overridden`.
@@ -322,7 +335,7 @@ pub struct Hold {
 }
 
 /// What the Helm CLI did.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Cause {
     /// It uninstalled the release.
     #[default]

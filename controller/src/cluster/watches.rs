@@ -56,6 +56,8 @@ pub type Sink = Arc<dyn Fn(Notice<'_>) + Send + Sync>;
 /// A namespace and a name. An empty one matches any.
 type Topic = (String, String);
 type FeedKey = (Arc<Kind>, View);
+/// The resourceVersion of the last event, unless there has been none since the start or a break.
+type Delivered = Arc<Mutex<Option<u64>>>;
 type Subscribers = Mutex<HashMap<Topic, Vec<Sink>>>;
 
 /// The shared watches.
@@ -68,6 +70,7 @@ pub struct Watches {
 struct Feed {
     subscribers: Arc<Subscribers>,
     tried: watch::Receiver<bool>,
+    delivered: Delivered,
     _task: Task,
 }
 
@@ -112,19 +115,27 @@ impl Watches {
         if let Some(feed) = feeds.get(&key).and_then(Weak::upgrade) {
             return feed;
         }
-        let subscribers = Arc::<Subscribers>::default();
+        let (subscribers, delivered) = (Arc::<Subscribers>::default(), Delivered::default());
         let (tell, tried) = watch::channel(false);
         let watcher = Watcher {
             client: self.client.clone(),
             kind: key.0.clone(),
             view: key.1.clone(),
             subscribers: subscribers.clone(),
+            delivered: delivered.clone(),
         };
         let task = task::spawn(watcher.run(tell));
-        let feed = Arc::new(Feed { subscribers, tried, _task: task });
+        let feed = Arc::new(Feed { subscribers, tried, delivered, _task: task });
         feeds.retain(|_, feed| feed.strong_count() > 0);
         feeds.insert(key, Arc::downgrade(&feed));
         feed
+    }
+}
+
+impl Subscription {
+    /// How far the watch has got, if that is known. The server's cache has got as far.
+    pub fn position(&self) -> Option<u64> {
+        *self.feed.delivered.lock()
     }
 }
 
@@ -153,6 +164,7 @@ struct Watcher {
     kind: Arc<Kind>,
     view: View,
     subscribers: Arc<Subscribers>,
+    delivered: Delivered,
 }
 
 impl Watcher {
@@ -170,6 +182,7 @@ impl Watcher {
                     position = None;
                 }
             }
+            *self.delivered.lock() = None;
             pause = if began.elapsed() > LONGEST_PAUSE {
                 FIRST_PAUSE
             } else {
@@ -224,6 +237,7 @@ impl Watcher {
             let lost =
                 |cause: serde_json::Error| ApiError { code: 410, message: cause.to_string() };
             let Event { what, object } = serde_json::from_str(&line).map_err(lost)?;
+            *self.delivered.lock() = meta(&object, "resourceVersion").parse().ok();
             match what.as_str() {
                 "ERROR" => return Err(serde_json::from_value(object).unwrap_or_else(lost)),
                 "BOOKMARK" => {}

@@ -16,9 +16,9 @@ use kube::{Api, Client};
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{post_params, status_code};
+use super::{post_params, status_code, within};
 
 const EXPIRY: Duration = Duration::from_secs(15);
 const TERM: Duration = Duration::from_secs(10);
@@ -203,9 +203,7 @@ fn holder(lease: &Lease) -> Option<&String> {
 }
 
 async fn bounded<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
-    timeout(REQUEST_TIMEOUT, request)
-        .await
-        .unwrap_or_else(|elapsed| Err(kube::Error::Service(elapsed.into())))
+    within(REQUEST_TIMEOUT, request).await
 }
 
 /// Two live processes cannot hold one socket in one network namespace of one running kernel. So a replica that is

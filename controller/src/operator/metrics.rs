@@ -164,7 +164,6 @@ impl Metrics {
     /// A replica that does not lead reports no resources, or each would be counted twice.
     pub(super) fn set_leading(&self, leading: bool) {
         self.leading.set(leading.into());
-        self.waiting.set(0);
         self.reasons.lock().clear();
         self.ready.clear();
     }

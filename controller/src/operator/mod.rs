@@ -27,7 +27,7 @@ use self::certificate::Certificates;
 use self::leader::Election;
 pub use self::metrics::Metrics;
 use self::own_crd::Keeper;
-pub use self::own_crd::{CrdState, OwnCrd, Trust};
+pub use self::own_crd::{CrdState, OwnCrd, Trust, slim};
 
 /// The name of the webhook's Service in charts/hrr.
 pub const DEFAULT_SERVICE: &str = "hrr";
@@ -162,7 +162,14 @@ fn stop_signal() -> anyhow::Result<impl Future<Output = ()>> {
 
 /// The client sets no limit on the wait for an answer.
 async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
-    let answer = tokio::time::timeout(Duration::from_secs(30), request).await;
+    within(Duration::from_secs(30), request).await
+}
+
+async fn within<T>(
+    limit: Duration,
+    request: impl Future<Output = kube::Result<T>>,
+) -> kube::Result<T> {
+    let answer = tokio::time::timeout(limit, request).await;
     answer.unwrap_or_else(|elapsed| Err(kube::Error::Service(elapsed.into())))
 }
 

@@ -17,9 +17,7 @@ impl<P: Press> Planner<'_, P> {
     /// A plan that only writes a record, if the release already is what the spec asks for, and else an upgrade.
     pub(super) async fn adopt(&mut self, candidate: &Candidate, memo: Memo) -> Result<Plan> {
         let (history, ledger) = (self.history, &self.status.ledger);
-        let is_new = ledger.deployed.is_none()
-            && ledger.attempt.is_none()
-            && !self.release.resource.take_ownership();
+        let is_new = !ledger.remembers() && !self.release.resource.take_ownership();
         // A record that is ours and does not match its digest has been tampered with, and says nothing.
         let rewritten = ledger
             .deployed

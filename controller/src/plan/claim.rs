@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use hrr_crd::HelmRenderedRelease;
+use hrr_objects::items;
+use serde_json::Value;
 
 use super::records::Claimant;
 use super::{History, Release};
@@ -19,10 +21,15 @@ impl History {
 impl Claimant {
     /// The resource, if it still exists.
     pub async fn find(&self, client: &Client) -> Result<Option<Arc<HelmRenderedRelease>>> {
-        let all = client.items(&kinds::RESOURCE, &self.namespace, &[]).await;
-        let mut all = all.doing("list the resources in namespace", &self.namespace)?.into_iter();
-        let found = all.find(|other| meta(other, "uid") == self.uid);
-        Ok(found.and_then(|other| serde_json::from_value(other).ok()))
+        let all = client.list_metadata(&kinds::RESOURCE, &self.namespace, &[]).await;
+        let all = all.doing("list the resources in namespace", &self.namespace)?;
+        let Some(found) = items(&all["items"]).iter().find(|other| meta(other, "uid") == self.uid)
+        else {
+            return Ok(None);
+        };
+        let target = kinds::RESOURCE.target(&self.namespace, meta(found, "name"));
+        let whole: Option<Value> = client.get(&target).await.doing("read", &target)?;
+        Ok(whole.and_then(|whole| serde_json::from_value(whole).ok()))
     }
 }
 

@@ -18,7 +18,7 @@ use super::{Inputs, Memo, Release, asked};
 use crate::cluster::{Catalog, Subscription};
 use crate::error::{Error, Result};
 
-/// The most questions of each sort that status lists.
+/// The most lookups that status lists.
 const MAX_LISTED_LOOKUPS: usize = 50;
 
 /// What every render needs.

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::inputs::read_data;
 use super::{Release, digest, new_salt};
-use crate::cluster::{Mode, Propagation, Target, kinds, meta};
+use crate::cluster::{Mode, Propagation, Target, kinds};
 use crate::error::{Doing, Result};
 
 /// The type of the Secrets that hold memos.
@@ -101,9 +101,7 @@ impl Memo {
         if named(status).next().is_some()
             && let Some(secret) = release.read(&target).await?
         {
-            let deletion =
-                release.client.delete(&target, meta(&secret, "uid"), Propagation::Background);
-            deletion.await.doing("delete", &target)?;
+            release.delete(&target, &secret, Propagation::Background).await?;
         }
         Ok(())
     }

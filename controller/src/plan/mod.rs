@@ -47,7 +47,7 @@ pub use self::preview::Preview;
 pub use self::records::{Entry, History, Stage, Stored};
 pub use self::steps::{Bodies, Plan, Step, crd_steps};
 pub use self::survey::{Effect, Existing, Survey};
-use crate::cluster::{Catalog, Client, Target};
+use crate::cluster::{Catalog, Client, Propagation, Target, meta};
 use crate::error::{Doing, Result};
 
 /// How many requests one release makes at a time.
@@ -94,6 +94,16 @@ impl Release {
             Some(_) => self.read(target).await,
             None => Ok(None),
         }
+    }
+
+    /// Deletes the object that was read as `live`, and no later one of its name.
+    pub async fn delete(
+        &self,
+        target: &Target,
+        live: &Value,
+        propagation: Propagation,
+    ) -> Result<()> {
+        self.client.delete(target, meta(live, "uid"), propagation).await.doing("delete", target)
     }
 }
 

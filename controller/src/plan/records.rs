@@ -164,15 +164,15 @@ impl Stored {
 }
 
 impl Release {
-    /// Lists the release's records.
-    pub async fn history(&self) -> Result<History> {
+    /// Lists the release's records: as they are, or from the server's cache once that has reached a resourceVersion.
+    pub async fn history(&self, cached_from: Option<u64>) -> Result<History> {
         let (name, namespace) = (self.resource.release_name(), self.resource.target_namespace());
         hrr_render::check_release_name(name)?;
         let selector = format!("owner=helm,name={name}");
-        let list = self
-            .client
-            .list_metadata(&kinds::SECRET, namespace, &[("labelSelector", &selector)])
-            .await;
+        let version = cached_from.map(|version| version.to_string());
+        let mut query = vec![("labelSelector", selector.as_str())];
+        query.extend(version.as_deref().map(|version| ("resourceVersion", version)));
+        let list = self.client.list_metadata(&kinds::SECRET, namespace, &query).await;
         let list = list.doing("list the release's records in namespace", namespace)?;
         let secrets = hrr_objects::items(&list["items"]).iter();
         let named = |secret: &&Value| {

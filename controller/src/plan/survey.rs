@@ -96,9 +96,7 @@ impl Release {
             }
         }
         // Only at first: later, an editor could bring an adoption about by spoiling a record.
-        let inherited = recorded.is_some()
-            && status.ledger.deployed.is_none()
-            && status.ledger.attempt.is_none();
+        let inherited = recorded.is_some() && !status.ledger.remembers();
         let crds = self.survey_crds(&draft.manifest.crds, chart, &status.crds, inherited).await?;
         Ok(Survey { live, removals, crds, data_loss })
     }
@@ -179,13 +177,12 @@ impl Release {
         live: Option<&Value>,
     ) -> Result<Effect> {
         let Some(live) = live else { return Ok(Effect::Add) };
+        // Another body may drop fields, which no comparison with the live object shows.
+        if before.is_some_and(|before| *before != object.body) {
+            return Ok(Effect::Change);
+        }
         let body = self.adapt(object, Some(live), Purpose::Deploy(before)).await?;
-        let drops_fields = before.is_some_and(|before| *before != object.body);
-        Ok(if drops_fields || !fields::differences(&body, live).is_empty() {
-            Effect::Change
-        } else {
-            Effect::None
-        })
+        Ok(if fields::differences(&body, live).is_empty() { Effect::None } else { Effect::Change })
     }
 
     /// Finds a missing permission before anything is written, by dry runs of one object of each kind and namespace.

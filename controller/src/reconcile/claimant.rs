@@ -8,7 +8,6 @@ use hrr_crd::status::Ledger;
 use jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::custody::remembers;
 use super::worker::Worker;
 use crate::error::Result;
 
@@ -22,6 +21,7 @@ impl Worker {
         let newest = history.newest().map(|newest| &newest.uid);
         let vouches = ledger.deployed.iter().any(|deployed| deployed.uid.as_ref() == newest);
         if let Some(claimant) = history.claimant_besides(&ledger.uid).filter(|_| !vouches)
+            && !self.cx.registry.is_complete()
             && rivals.iter().all(|rival| rival.metadata.uid.as_ref() != Some(&claimant.uid))
         {
             // It may be another shard's, or yet to be listed.
@@ -56,7 +56,7 @@ impl Claim {
     fn of(resource: &HelmRenderedRelease, ledger: Option<&Ledger>, named: Option<&str>) -> Self {
         if named.is_some() && resource.metadata.uid.as_deref() == named {
             Self::Named
-        } else if ledger.is_some_and(|ledger| remembers(ledger) || ledger.hold.is_some()) {
+        } else if ledger.is_some_and(|ledger| ledger.remembers() || ledger.hold.is_some()) {
             let created = resource.creation_timestamp().map(|created| created.0);
             Self::Remembered { created, uid: resource.uid() }
         } else {

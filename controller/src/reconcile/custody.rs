@@ -61,11 +61,6 @@ pub struct Evidence<'a> {
     pub now: Timestamp,
 }
 
-/// Whether the operator has written a revision of this release.
-pub fn remembers(ledger: &Ledger) -> bool {
-    ledger.deployed.is_some() || ledger.attempt.is_some()
-}
-
 /// Whether a record is, unaltered, this revision.
 pub fn matches(entry: &Entry, digest: Option<&str>, revision: &Revision) -> bool {
     entry.number == revision.number && digest == Some(&revision.digest)
@@ -88,18 +83,18 @@ pub fn judge(evidence: &Evidence<'_>) -> Custody {
         .filter(|entry| entry.number >= since || entry.status == Status::Uninstalling);
     let uninstall = by_cli.next().filter(|entry| {
         let is_stuck = entry.status == Status::Uninstalling && patience(entry) <= now;
-        !(is_stuck && (ledger.reclaiming || !remembers(ledger)))
+        !(is_stuck && (ledger.reclaiming || !ledger.remembers()))
     });
     if let Some(entry) = uninstall.filter(|entry| entry.status == Status::Uninstalling) {
         return Custody::Uninstalling(patience(entry));
     }
     let held = ledger.hold.as_ref().is_some_and(|hold| hold.cause == Cause::Uninstalled);
-    if remembers(ledger) && (uninstall.is_some() || evidence.uninstall_seen || held) {
+    if ledger.remembers() && (uninstall.is_some() || evidence.uninstall_seen || held) {
         return Custody::Uninstalled;
     }
     let Some(newest) = history.newest().filter(|newest| newest.status != Status::Uninstalled)
     else {
-        return match (remembers(ledger), evidence.survived) {
+        return match (ledger.remembers(), evidence.survived) {
             (false, _) => Custody::Absent,
             (true, false) => Custody::Vanished,
             (true, true) => Custody::Unproven,
@@ -118,9 +113,9 @@ pub fn judge(evidence: &Evidence<'_>) -> Custody {
         }
         _ => {}
     }
-    let known = || ledger.deployed.iter().chain(&ledger.attempt);
+    let known = || ledger.written();
     // Anyone can write the annotation, so it counts only where status has nothing better.
-    let is_ours = newest.stage.is_some() && !remembers(ledger)
+    let is_ours = newest.stage.is_some() && !ledger.remembers()
         || known().any(|revision| revision.uid.as_ref() == Some(&newest.uid));
     if newest.status.is_pending() && !is_ours {
         return if patience(newest) > now {
@@ -131,7 +126,7 @@ pub fn judge(evidence: &Evidence<'_>) -> Custody {
     }
     // Helm supersedes a revision only for a later one, so that one was deleted.
     let is_remnant = newest.status == Status::Superseded;
-    if is_ours || is_remnant || ledger.reclaiming || !remembers(ledger) {
+    if is_ours || is_remnant || ledger.reclaiming || !ledger.remembers() {
         Custody::Unproven
     } else {
         Custody::Overridden

@@ -6,7 +6,6 @@ use hrr_crd::OnExternalChange;
 use hrr_crd::status::{Cause, Hold, Ledger, Status};
 use jiff::Timestamp;
 
-use super::custody::remembers;
 use super::rollout::delete_all;
 use super::upkeep::Upkeep;
 use super::worker::Worker;
@@ -48,7 +47,7 @@ impl Worker {
             self.warn("Reverting", "The release was changed with Helm, and goes back to the spec");
         }
         let ledger = &mut self.status.ledger;
-        (ledger.hold, ledger.rejected, ledger.reclaiming) = (None, None, remembers(ledger));
+        (ledger.hold, ledger.rejected, ledger.reclaiming) = (None, None, ledger.remembers());
         self.records.uninstall_seen = false;
         self.inputs.behind = true;
         self.reconsider();
@@ -77,12 +76,7 @@ impl Worker {
         if is_plain || alive.iter().any(|object| deleted_at(&object.live).is_none()) {
             self.records.survived = true;
             self.reconsider();
-        } else if ledger
-            .deployed
-            .iter()
-            .chain(&ledger.attempt)
-            .any(|revision| revision.uid.is_some())
-        {
+        } else if ledger.written().any(|revision| revision.uid.is_some()) {
             self.records.uninstall_seen = true;
         } else {
             // The resource was restored into a cluster that never had the release.
@@ -112,13 +106,8 @@ impl Worker {
         // An install writes its record first. If there is none now, these objects are not a new release's.
         self.records.history = self.list_history().await?;
         let ledger = &self.status.ledger;
-        let is_ours = |uid: &String| {
-            ledger
-                .deployed
-                .iter()
-                .chain(&ledger.attempt)
-                .any(|revision| revision.uid.as_ref() == Some(uid))
-        };
+        let is_ours =
+            |uid: &String| ledger.written().any(|revision| revision.uid.as_ref() == Some(uid));
         let records = self.records.history.in_force().to_vec();
         if records.iter().any(|entry| entry.status == hrr_release::Status::Uninstalling) {
             return Err(Error::Outdated);

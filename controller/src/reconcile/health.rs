@@ -66,6 +66,7 @@ impl Worker {
             || why == health::UNOBSERVED
             || !matches!(target.id.group.as_str(), "apps" | "batch")
         {
+            tracked.diagnosis = None;
             return Ok((grade, why, drift));
         }
         let now = Instant::now();

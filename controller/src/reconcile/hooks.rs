@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::pacing;
 use super::worker::Worker;
-use crate::cluster::{Mode, Propagation, Target, View, deleted_at, meta};
+use crate::cluster::{Mode, Propagation, Target, View, deleted_at};
 use crate::error::{Doing, Error, Result};
 use crate::plan::{Manifest, Object, Stage, Stored, expires};
 
@@ -252,11 +252,7 @@ impl Worker {
         if deleted_at(live).is_some() {
             return Ok(());
         }
-        self.release
-            .client
-            .delete(target, meta(live, "uid"), Propagation::Background)
-            .await
-            .doing("delete", target)
+        self.release.delete(target, live, Propagation::Background).await
     }
 
     /// A hook's objects, but for CRDs, which are applied with the chart's others.

@@ -34,7 +34,7 @@ impl Worker {
             && resource.target_namespace() == self.release.home();
         let mut pause = POLL;
         loop {
-            match self.release.history().await {
+            match self.release.history(self.records.cached_from()).await {
                 Err(error)
                     if error.is_forbidden()
                         && is_default

@@ -21,6 +21,7 @@ mod fetch;
 mod health;
 mod hooks;
 mod identity;
+mod intake;
 mod inventory;
 mod lanes;
 mod mailbox;
@@ -33,6 +34,8 @@ mod registry;
 mod report;
 mod revision;
 mod rollout;
+mod setback;
+mod storage;
 mod teardown;
 mod upkeep;
 mod worker;
@@ -51,7 +54,7 @@ use self::lanes::Lanes;
 use self::registry::{Key, Registry};
 use self::worker::Worker;
 use crate::cluster::{Client, Discovery, Watches, connect};
-use crate::operator::{CrdState, Metrics, OwnCrd};
+use crate::operator::{CrdState, Metrics, OwnCrd, slim};
 use crate::plan::Renderer;
 use crate::task::{self, Task};
 
@@ -147,11 +150,13 @@ async fn supervise(cx: &Arc<Context>, pool: kube::Client, selector: Option<&str>
         let resource = match event {
             Ok(Event::Init) => {
                 listed = Some(HashSet::new());
+                cx.registry.set_complete(false);
                 continue;
             }
             Ok(Event::InitDone) => {
                 let listed = listed.take().unwrap_or_default();
                 tasks.retain(|key, _| listed.contains(key));
+                cx.registry.set_complete(!cx.sharded && tasks.len() == listed.len());
                 continue;
             }
             Ok(Event::Delete(resource)) => {
@@ -172,9 +177,10 @@ async fn supervise(cx: &Arc<Context>, pool: kube::Client, selector: Option<&str>
             // The parser's message may quote values.
             tracing::warn!(resource = %key, "cannot decode the resource; it is left alone");
             tasks.remove(&key);
+            cx.registry.set_complete(false);
             continue;
         };
-        let (uid, resource) = (resource.uid(), registry::share(resource));
+        let (uid, resource) = (resource.uid(), slim(resource));
         if tasks.get(&key).is_some_and(|task| task.uid != uid) {
             tasks.remove(&key);
         }

@@ -12,15 +12,17 @@ use super::custody::{self, Custody, Evidence};
 use super::worker::Worker;
 use crate::cluster::{Notice, Subscription, View, kinds};
 use crate::error::{Doing, Error, Result};
-use crate::plan::{Entry, History, Manifest, Stage, Stored};
+use crate::plan::{Entry, History, Manifest, Stored};
 
 #[derive(Default)]
 pub struct Records {
     pub history: History,
     /// Whether the history is as the cluster has it.
     current: bool,
+    /// Whether the next list must hold every write made so far, and not just those that the watch has brought.
+    strict: bool,
     /// The salted digest of the record with this resourceVersion.
-    digest: Option<(u64, Option<String>)>,
+    pub digest: Option<(u64, Option<String>)>,
     /// Whether a watch saw a CLI uninstall the release.
     pub uninstall_seen: bool,
     /// Whether a watch saw our newest record deleted, and not by an uninstall.
@@ -33,9 +35,21 @@ pub struct Records {
 }
 
 impl Records {
-    /// Makes the next observation ask the server.
+    /// Makes the next observation ask the server's storage.
     pub fn forget(&mut self) {
+        (self.current, self.strict) = (false, true);
+    }
+
+    /// Makes the next observation ask the server, whose cache will do. Storage may have to read every Secret of the
+    /// namespace. The watch brings what the cache lacks, and no record is created over another.
+    pub fn doubt(&mut self) {
         self.current = false;
+    }
+
+    /// The resourceVersion that a list from the server's cache must have reached, if such a list will do.
+    pub fn cached_from(&self) -> Option<u64> {
+        let watched = self.subscription.as_ref().filter(|_| !self.strict)?.position()?;
+        self.history.0.iter().map(|entry| entry.version).chain([watched]).max()
     }
 }
 
@@ -53,7 +67,8 @@ impl Worker {
                 self.records.survived = false;
                 self.reconsider();
             }
-            (self.records.history, self.records.current) = (history, true);
+            self.records.history = history;
+            (self.records.current, self.records.strict) = (true, false);
         }
         let digest = self.newest_digest().await?;
         self.match_ledger(digest.as_deref());
@@ -100,7 +115,6 @@ impl Worker {
         let mut mail = self.mailbox.open();
         let (records, ledger) = (&mut self.records, &self.status.ledger);
         records.current &= !std::mem::take(&mut mail.records_gap);
-        let ours = || ledger.deployed.iter().chain(&ledger.attempt);
         for (seen, deleted) in std::mem::take(&mut mail.records).into_values() {
             let known = records.history.get(seen.number).filter(|known| known.uid == seen.uid);
             records.current &=
@@ -108,18 +122,18 @@ impl Worker {
             let is_seen = |revision: &Revision| revision.uid.as_ref() == Some(&seen.uid);
             // An uninstall marks the newest record that it has read, which may be above or below ours.
             let was_alive = known.is_some_and(|known| known.status != Status::Uninstalled);
-            let counts = ours().any(is_seen) || was_alive && custody::remembers(ledger);
+            let counts = ledger.written().any(is_seen) || was_alive && ledger.remembers();
             if seen.is_uninstalled_by_cli() {
                 records.uninstall_seen |= counts;
             } else if deleted && seen.status != Status::Superseded {
-                records.deletion_seen |= ours().next_back().is_some_and(is_seen);
+                records.deletion_seen |= ledger.written().next_back().is_some_and(is_seen);
             }
         }
     }
 
     async fn newest_digest(&mut self) -> Result<Option<String>> {
         let ledger = &self.status.ledger;
-        let mut known = ledger.deployed.iter().chain(&ledger.attempt).chain(&ledger.intent);
+        let mut known = ledger.written().chain(&ledger.intent);
         let newest = self.records.history.newest();
         let Some(&Entry { number, version, .. }) =
             newest.filter(|newest| known.any(|ours| ours.number == newest.number))
@@ -149,7 +163,7 @@ impl Worker {
             let claimant = newest.and_then(|newest| newest.claimant.as_ref());
             if is_newest(&intent) && claimant.is_some_and(|claimant| claimant.uid == ledger.uid) {
                 (ledger.attempt, ledger.reclaiming) = (Some(intent), false);
-            } else if !custody::remembers(ledger) {
+            } else if !ledger.remembers() {
                 ledger.strays.clear();
             }
         }
@@ -195,57 +209,5 @@ impl Worker {
         let objects = self.manifest_of(&stored.record)?.objects;
         self.pass.record = Some(Box::new(stored));
         Ok(objects.into_iter().map(|object| (object.target.id, object.body)).collect())
-    }
-
-    /// Writes a record as ours, over `read` if that is given.
-    pub(super) async fn write(
-        &mut self,
-        record: &Record,
-        stage: Option<Stage>,
-        read: Option<&Entry>,
-    ) -> Result<Entry> {
-        self.check_records()?;
-        let entry = self.release.write_record(record, stage, read).await?;
-        self.records.history.put(entry.clone());
-        // The write went through, so no uninstall had begun when these were created.
-        self.upkeep.objects.values_mut().for_each(|tracked| tracked.revived = false);
-        if self.records.history.newest() == Some(&entry) {
-            self.records.digest = Some((entry.version, Some(entry.salted(&record.digest()))));
-        }
-        Ok(entry)
-    }
-
-    /// Stores the changes made to a record and its stage.
-    pub(super) async fn save(&mut self, stored: &mut Stored) -> Result<()> {
-        stored.entry = self.write(&stored.record, stored.entry.stage, Some(&stored.entry)).await?;
-        Ok(())
-    }
-
-    /// Changes the status of a record that need not be ours.
-    pub(super) async fn restate(
-        &mut self,
-        number: u32,
-        status: Status,
-        description: Option<&str>,
-    ) -> Result<()> {
-        let Some(mut stored) = self.take_record(number).await? else { return Ok(()) };
-        // A CLI has written it since we looked, perhaps to say that it is uninstalling.
-        if Some(&stored.entry) != self.records.history.get(number) {
-            return Err(Error::Outdated);
-        }
-        stored.record.info.status = status;
-        if let Some(description) = description {
-            description.clone_into(&mut stored.record.info.description);
-        }
-        if status == Status::Uninstalling {
-            stored.entry.stage = Some(Stage::Objects);
-        }
-        self.save(&mut stored).await
-    }
-
-    pub(super) async fn delete_record(&mut self, entry: &Entry) -> Result<()> {
-        self.release.delete_record(entry).await?;
-        self.records.history.remove(entry.number);
-        Ok(())
     }
 }

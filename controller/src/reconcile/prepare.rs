@@ -8,7 +8,7 @@ use hrr_crd::HelmRenderedRelease;
 use hrr_crd::status::{Asked, Ledger, Status};
 use tokio::time::Instant;
 
-use super::custody::{Custody, remembers};
+use super::custody::Custody;
 use super::deploy::Cleared;
 use super::fetch::Fetch;
 use super::pacing;
@@ -127,7 +127,7 @@ impl Worker {
 
     /// After a restart, a step that works from a record may come before any look at the inputs, and quote them.
     pub(super) async fn recall_secrets(&mut self) -> Result<()> {
-        if !self.inputs.recalled && remembers(&self.status.ledger) {
+        if !self.inputs.recalled && self.status.ledger.remembers() {
             match References::read(&self.release, &mut self.redactor).await {
                 Err(error) if error.is_transient() => return Err(error),
                 _ => self.redactor.pin(),

@@ -11,12 +11,12 @@ use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use super::pacing;
 use super::report::{self, Standing};
 use super::worker::Worker;
-use super::{pacing, registry};
 use crate::cluster::{Target, kinds};
 use crate::error::{Doing, Error, Result};
-use crate::operator::Trust;
+use crate::operator::{Trust, slim};
 
 const FINALIZER: &str = "hrr.dev/uninstall";
 /// The API server's limit for an event's note.
@@ -175,7 +175,7 @@ impl Worker {
                 Err(Error::Outdated)
             }
             written => {
-                self.receive(registry::share(written.doing("update", &target)?));
+                self.receive(slim(written.doing("update", &target)?));
                 Ok(())
             }
         }
@@ -194,7 +194,7 @@ impl Worker {
                 let fresh: Option<HelmRenderedRelease> =
                     self.cx.client.get(&target).await.doing("read", &target)?;
                 if let Some(fresh) = fresh {
-                    self.receive(registry::share(fresh));
+                    self.receive(slim(fresh));
                 }
                 Err(Error::Outdated)
             }
@@ -245,7 +245,7 @@ fn awaits_controllers(status: &Status) -> Option<Instant> {
         .then(|| pacing::deadline(since.0, CONTROLLER_LAG))
 }
 
-/// Whether a restart before the next write would lose nothing. A hold is known nowhere else.
+/// Whether a restart before the next write could work the ledger out from the records. A hold is known nowhere else.
 fn ledger_is_safe(worker: &Worker) -> bool {
     worker.latest.status.as_ref().and_then(|status| status.ledger.hold.as_ref())
         == worker.status.ledger.hold.as_ref()

@@ -48,13 +48,6 @@ impl fmt::Display for Key {
     }
 }
 
-/// A resource without the record of who wrote its status, which is most of its size.
-pub fn share(mut resource: HelmRenderedRelease) -> Arc<HelmRenderedRelease> {
-    resource.managed_fields_mut().retain(|entry| entry.subresource.is_none());
-    resource.managed_fields_mut().shrink_to_fit();
-    Arc::new(resource)
-}
-
 #[derive(Default)]
 pub struct Registry(Mutex<Index>);
 
@@ -64,6 +57,7 @@ struct Index {
     dependents: HashMap<Key, HashSet<Key>>,
     /// The resources by the Helm release that they name.
     releases: HashMap<Key, Vec<Key>>,
+    is_complete: bool,
 }
 
 impl Registry {
@@ -78,6 +72,15 @@ impl Registry {
         index.resources.insert(key.clone(), (resource.clone(), mailbox.clone()));
         mailbox.post(|mail| mail.resource = Some((resource, Instant::now())));
         mailbox
+    }
+
+    /// Whether it holds every resource of the cluster.
+    pub fn is_complete(&self) -> bool {
+        self.0.lock().is_complete
+    }
+
+    pub fn set_complete(&self, is_complete: bool) {
+        self.0.lock().is_complete = is_complete;
     }
 
     pub fn remove(&self, key: &Key) {

@@ -71,7 +71,7 @@ impl Worker {
                 .chain(&ledger.attempt)
                 .any(|revision| revision.number == entry.number);
             if entry.status.is_pending() || entry.status == Status::Uninstalling {
-                self.status.ledger.reclaiming = super::custody::remembers(ledger);
+                self.status.ledger.reclaiming = ledger.remembers();
                 self.restate(entry.number, Status::Failed, Some("Abandoned before it finished"))
                     .await?;
             } else if expired.contains(&entry.number) && !is_needed {

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::worker::Worker;
 use crate::cluster::{ApiError, Mode, Propagation, deleted_at, meta};
-use crate::error::{Doing, Error, Result};
+use crate::error::{Error, Result};
 use crate::plan::{Applied, Effect, Existing, Object, Purpose, Release, expires, in_parallel};
 
 /// An object to apply.
@@ -125,11 +125,7 @@ impl Worker {
                 && live["spec"]["selector"] == change.body["spec"]["selector"];
             let propagation =
                 if keeps_pods { Propagation::Orphan } else { Propagation::Background };
-            release
-                .client
-                .delete(target, meta(live, "uid"), propagation)
-                .await
-                .doing("delete", target)?;
+            release.delete(target, live, propagation).await?;
             if let Error::Immutable { fields, .. } = refusal {
                 self.announce(
                     "Recreated",
@@ -184,13 +180,9 @@ pub async fn delete_all(release: &Release, mut objects: Vec<Existing>) -> Result
     for wave in
         objects.chunk_by(|a, b| teardown::wave(&a.target.id) == teardown::wave(&b.target.id))
     {
-        let deletions = wave.iter().map(|Existing { target, live }| async move {
-            release
-                .client
-                .delete(target, meta(live, "uid"), Propagation::Background)
-                .await
-                .doing("delete", target)
-        });
+        let deletions = wave
+            .iter()
+            .map(|Existing { target, live }| release.delete(target, live, Propagation::Background));
         in_parallel(deletions.collect()).await?;
     }
     Ok(())

@@ -7,7 +7,7 @@ use hrr_release::{Event, Status};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::custody::{Custody, remembers};
+use super::custody::Custody;
 use super::report::{self, Obstacle};
 use super::rollout::delete_all;
 use super::worker::Worker;
@@ -29,7 +29,7 @@ impl Worker {
         let ledger = &self.status.ledger;
         let uninstalls = self.release.resource.deletion_policy() == DeletionPolicy::Uninstall
             && self.cx.own_crd.state() != CrdState::Deleting
-            && (remembers(ledger) || ledger.intent.is_some());
+            && (ledger.remembers() || ledger.intent.is_some());
         if uninstalls {
             // Helm's CLI may have been used to get past the failure.
             self.read_record_mail();
@@ -91,7 +91,7 @@ impl Worker {
         let custody = self.observe().await?;
         let held = self.status.ledger.hold.as_ref().map(|hold| hold.cause);
         match custody {
-            _ if !remembers(&self.status.ledger) => return Ok(()),
+            _ if !self.status.ledger.remembers() => return Ok(()),
             Custody::Busy(until) | Custody::Uninstalling(until) if until > Timestamp::now() => {
                 self.await_cli(until);
                 return Ok(());
@@ -172,7 +172,8 @@ impl Worker {
             && ours.as_ref().is_none_or(|(stored, _)| stored.entry.number != newest.number)
         {
             // What a CLI's upgrade added is the release's too.
-            let recorded = self.release.recorded_objects(&self.records.history).await?;
+            let mut recorded = self.release.recorded_objects(&self.records.history).await?;
+            recorded.retain(|object| !ledger.strays.contains(object));
             self.status.ledger.strays.extend(recorded);
             self.checkpoint("Uninstalling").await?;
             self.restate(newest.number, Status::Uninstalling, Some("Deletion in progress")).await?;

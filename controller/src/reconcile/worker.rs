@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use hrr_crd::status::{Health, Status};
-use hrr_crd::{HelmRenderedRelease, OnExternalChange, annotations};
+use hrr_crd::{HelmRenderedRelease, OnExternalChange};
 use hrr_objects::ObjectId;
 use hrr_objects::redact::Redactor;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::custody::{Custody, remembers};
+use super::custody::Custody;
 use super::decide::{self, Facts, Step};
 use super::deploy::Cleared;
 use super::lanes::Lane;
@@ -24,6 +24,7 @@ use super::prepare::InputState;
 use super::publish::Event;
 use super::registry::Key;
 use super::report::Obstacle;
+use super::setback::Setback;
 use super::upkeep::Upkeep;
 use super::{Context, identity, pacing};
 use crate::cluster::Subscription;
@@ -66,13 +67,6 @@ pub struct Worker {
     pub(super) quiet_until: Option<Instant>,
     pub(super) events: Vec<Event>,
     pub(super) pass: Box<Pass>,
-}
-
-pub struct Setback {
-    pub obstacle: Obstacle,
-    pub retry_at: Instant,
-    /// What `retry_at` was before any change brought it forward.
-    pub backoff_ends: Instant,
 }
 
 /// What lasts for one pass.
@@ -141,7 +135,9 @@ impl Worker {
                 () = self.mailbox.woken() => {}
                 () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {}
                 _ = catalogs.changed() => {
-                    let changed = !changed_answers(&self.status.asked, &catalogs.borrow()).is_empty();
+                    // Or tasks at rest would keep every earlier catalog alive.
+                    self.release.catalog = catalogs.borrow().clone();
+                    let changed = !changed_answers(&self.status.asked, &self.release.catalog).is_empty();
                     // A render may have failed for want of an API.
                     if changed && self.release.resource.follow_cluster() || self.inputs.failed {
                         self.mailbox.post(|mail| mail.stir());
@@ -258,7 +254,7 @@ impl Worker {
         let fetching = self.inputs.is_fetching();
         Facts {
             custody,
-            remembers: remembers(ledger),
+            remembers: ledger.remembers(),
             hold: ledger.hold.as_ref().map(|hold| hold.cause),
             hold_is_over: reverts
                 || ledger
@@ -272,113 +268,6 @@ impl Worker {
             planned: self.plan.is_some(),
             inputs_due: self.inputs.due <= now && !fetching,
             now: Timestamp::now(),
-        }
-    }
-
-    /// Takes in a new version of the resource, and changes of what the last render depended on.
-    fn read_mail(&mut self) {
-        let mailbox = self.mailbox.clone();
-        let mut mail = mailbox.open();
-        let posted = mail.resource.take().filter(|(resource, _)| self.receive(resource.clone()));
-        self.resource_seen = posted.map_or_else(Instant::now, |(_, seen)| seen);
-        let before = std::mem::replace(&mut self.release.resource, self.latest.clone());
-        let resource = self.latest.clone();
-        if resource.metadata.generation != before.metadata.generation {
-            self.release.client = self.cx.client.impersonating(&identity::user(&resource));
-            self.start_over();
-        }
-        let request = resource.annotation(annotations::RECONCILE_AT);
-        if request.is_some() && request != self.status.last_handled_reconcile_at.as_deref() {
-            self.status.last_handled_reconcile_at = request.map(Into::into);
-            self.status.ledger.rejected = None;
-            self.status.ledger.hold.iter_mut().for_each(|hold| hold.generation = None);
-            self.inputs.forced = true;
-            self.start_over();
-        }
-        // Such as an approval.
-        if resource.annotations() != before.annotations()
-            && (self.status.plan.is_some() || self.setback.is_some())
-        {
-            self.reconsider();
-        }
-        if std::mem::take(&mut mail.crds) && self.plan.is_none() {
-            self.inputs.recheck_crds();
-        }
-        match mail.burst.map(pacing::Burst::end) {
-            Some(end) if end > Instant::now() => self.wake_at(end),
-            Some(_) => {
-                mail.burst = None;
-                self.inputs.changed_lookups.append(&mut mail.lookups);
-                self.reconsider();
-            }
-            None => {}
-        }
-    }
-
-    /// Keeps the newer of two versions of the resource: watches and the answers to our writes overtake each other.
-    /// Tells whether that is this one.
-    pub(super) fn receive(&mut self, resource: Arc<HelmRenderedRelease>) -> bool {
-        let version =
-            |resource: &HelmRenderedRelease| resource.resource_version()?.parse::<u64>().ok();
-        let is_newer = version(&resource) >= version(&self.latest)
-            && resource.metadata.uid == self.latest.metadata.uid;
-        if is_newer {
-            self.latest = resource;
-        }
-        is_newer
-    }
-
-    /// After a change of spec, nothing that was learnt under the old one is relied on.
-    fn start_over(&mut self) {
-        self.reconsider();
-        self.inputs.behind = true;
-        self.inputs.must_render = true;
-        self.upkeep.doubt_all();
-        self.records.forget();
-        self.clear_setback();
-    }
-
-    /// Looks at the inputs again now, even if that failed a moment ago.
-    pub(super) fn reconsider(&mut self) {
-        self.plan = None;
-        self.inputs.restart();
-        if let Some(setback) = &mut self.setback {
-            setback.retry_at = Instant::now();
-        }
-    }
-
-    /// Notes that a step failed, and when to try again.
-    pub(super) fn set_back(&mut self, error: &Error) {
-        self.records.forget();
-        self.plan = None;
-        self.inputs.due = Instant::now();
-        // A race is lost quietly, unless it keeps being lost.
-        if error.is_race() && self.failures < 3 {
-            self.failures += 1;
-            return;
-        }
-        let mut delay =
-            pacing::retry_delay(error.class().1, self.failures, self.release.resource.interval());
-        if let Error::Source(source) = error {
-            delay = delay.max(source.retry_after().unwrap_or_default());
-        }
-        self.failures = self.failures.saturating_add(1);
-        let retry_at = pacing::later(delay);
-        self.setback =
-            Some(Setback { obstacle: self.obstacle(error), retry_at, backoff_ends: retry_at });
-        self.log(error);
-    }
-
-    pub(super) fn clear_setback(&mut self) {
-        self.setback = None;
-        self.failures = 0;
-    }
-
-    pub(super) fn obstacle(&self, error: &Error) -> Obstacle {
-        Obstacle {
-            reason: error.class().0,
-            message: self.redact(&error.to_string()),
-            stalled: !error.is_transient(),
         }
     }
 
@@ -413,11 +302,5 @@ impl Worker {
 
     pub(super) fn key(&self) -> Key {
         Key::of(&*self.latest)
-    }
-
-    fn log(&self, error: &Error) {
-        if !error.is_race() {
-            tracing::warn!(resource = %self.key(), reason = error.class().0, "{}", self.redact(&error.to_string()));
-        }
     }
 }

@@ -39,7 +39,7 @@ pub async fn forecast(
 ) -> Result<Report> {
     let mut report = Report::new(&release.resource);
     let mut status = release.resource.status.clone().unwrap_or_default();
-    let history = release.history().await?;
+    let history = release.history(None).await?;
     let basis = take_stock(&release, &history, &mut status, &mut report).await?;
 
     let beside = if let Subject::Written(documents) = subject { documents } else { &[] };
@@ -107,7 +107,7 @@ async fn take_stock(
                 "It is held after a change made with Helm; this is what ending the hold would do",
             );
         }
-        (ledger.rejected, ledger.reclaiming) = (None, custody::remembers(ledger));
+        (ledger.rejected, ledger.reclaiming) = (None, ledger.remembers());
     }
     if resource.suspend() {
         report.note("It is suspended; this is what resuming it would do");

@@ -126,7 +126,7 @@ fn describe(source: &Source) -> String {
 
 /// The newest revisions, newest first.
 async fn history(release: &Release, most: usize) -> crate::error::Result<Vec<Revision>> {
-    let history = release.history().await?;
+    let history = release.history(None).await?;
     let reads = history.0.iter().rev().take(most).map(|entry| release.read_record(entry.number));
     let records = in_parallel(reads.collect()).await?.into_iter().flatten();
     let revisions = records.map(|stored| Revision {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::window::Window;
 
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub(super) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Field paths, written as in [`hrr_crd::definition::missing_fields`].
 type Paths = BTreeSet<String>;

@@ -30,7 +30,7 @@ use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::{Instant, timeout};
 
 pub(super) use self::keeper::Keeper;
-use self::loss::{Hold, View};
+use self::loss::{Hold, LAST_APPLIED, View};
 use super::in_time;
 
 /// How long `vouch` waits for the keeper to judge a CRD that has just changed.
@@ -58,6 +58,18 @@ pub enum Trust {
     MayHaveLostFields(String),
     /// The CRD is being deleted, so the resource's deletion does not mean that anyone wants the release gone.
     CrdDeleting,
+}
+
+/// A resource to keep in memory: without the record of its writers, which is most of its size, unless that proves a
+/// loss. Only a review needs more, and it reads the resource itself.
+pub fn slim(mut resource: HelmRenderedRelease) -> Arc<HelmRenderedRelease> {
+    if View::new(&resource).proven_loss().is_none() {
+        resource.metadata.managed_fields = None;
+    }
+    if let Some(annotations) = &mut resource.metadata.annotations {
+        annotations.remove(LAST_APPLIED);
+    }
+    Arc::new(resource)
 }
 
 /// One state of the CRD's spec.
@@ -103,7 +115,7 @@ pub struct OwnCrd {
 }
 
 impl OwnCrd {
-    /// The state last seen. It can lag behind the cluster, which [`Self::vouch`] does not.
+    /// The state last seen. It can be older than a resource, which the verdict of [`Self::vouch`] is not.
     pub fn state(&self) -> CrdState {
         *self.states.borrow()
     }
@@ -115,7 +127,7 @@ impl OwnCrd {
         }
     }
 
-    /// Judges a resource that was at hand by the time `seen`. It must still have its `managedFields`.
+    /// Judges a resource that was at hand by the time `seen`. It must be as it was read, or as [`slim`] left it.
     ///
     /// This costs one request, unless another has been made since then, and a second once the CRD has changed.
     pub async fn vouch(
