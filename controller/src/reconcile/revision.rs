@@ -26,7 +26,6 @@ impl Worker {
         record.info.status = status;
         record.info.description =
             format!("{doing} {} {}", revision.chart.name, revision.chart.version);
-        record.info.first_deployed = Some(self.first_deployed().await?.unwrap_or(now));
         record.info.last_deployed = Some(now);
         self.release.claim(&mut record, salt);
         revision.digest = digest([salt, &record.digest()]);
@@ -38,6 +37,7 @@ impl Worker {
         self.setback = None;
         self.checkpoint(&record.info.description).await?;
 
+        record.info.first_deployed = Some(self.first_deployed().await?.unwrap_or(now));
         self.make_room(record.version).await?;
         let tampered = self.records.history.get(record.version).cloned();
         let entry = self.write(&record, Some(Stage::Objects), tampered.as_ref()).await?;
