@@ -175,12 +175,6 @@ impl fmt::Display for Status {
     }
 }
 
-impl From<Status> for &'static str {
-    fn from(status: Status) -> Self {
-        status.as_str()
-    }
-}
-
 #[cfg(test)]
 pub(crate) mod tests {
     use serde_json::{json, value::to_raw_value};

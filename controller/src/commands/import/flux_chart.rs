@@ -9,16 +9,21 @@ use serde_json::Value;
 
 use super::{draft::Draft, settings::Settings, source::tidy};
 
-/// Flux's sources in the input, by kind and name.
-pub struct Sources<'a>(HashMap<(String, String), Vec<&'a Value>>);
+/// Flux's sources in the input, by kind and name, and then by namespace.
+pub struct Sources<'a>(HashMap<(String, String), HashMap<String, Vec<&'a Value>>>);
 
 impl<'a> Sources<'a> {
     pub fn among(documents: &'a [Value]) -> Self {
-        let mut sources: HashMap<_, Vec<_>> = HashMap::new();
+        let mut sources: HashMap<_, HashMap<_, Vec<_>>> = HashMap::new();
         for document in documents {
-            let ObjectId { group, kind, name, .. } = ObjectId::of(document);
+            let ObjectId { group, kind, namespace, name } = ObjectId::of(document);
             if group == "source.toolkit.fluxcd.io" {
-                sources.entry((kind, name)).or_default().push(document);
+                sources
+                    .entry((kind, name))
+                    .or_default()
+                    .entry(namespace)
+                    .or_default()
+                    .push(document);
             }
         }
         Self(sources)
@@ -29,27 +34,16 @@ impl<'a> Sources<'a> {
     fn find(&self, mut reference: Settings, from: &str) -> Result<(ObjectId, Settings)> {
         let (kind, name) = (reference.required("kind")?, reference.required("name")?);
         let namespace = reference.text("namespace")?.unwrap_or_else(|| from.into());
-        let named = self
-            .0
-            .get(&(kind.clone(), name.clone()))
-            .into_iter()
-            .flatten()
-            .map(|source| (ObjectId::of(source), source));
-        let (mut found, others): (Vec<_>, Vec<_>) =
-            named.partition(|(id, _)| id.namespace == namespace);
-        if found.is_empty() {
-            found.extend(
-                others
-                    .into_iter()
-                    .filter(|(id, _)| id.namespace.is_empty() || namespace.is_empty()),
-            );
-        }
+        let named = self.0.get(&(kind.clone(), name.clone()));
+        let within = |namespace: &str| named?.get(namespace).cloned();
+        let found = within(&namespace).or_else(|| match namespace.as_str() {
+            "" => Some(named?.values().flatten().copied().collect()),
+            _ => within(""),
+        });
         let wanted = ObjectId { group: String::new(), kind, namespace, name };
-        match found.as_slice() {
+        match found.unwrap_or_default().as_slice() {
             [] => bail!("its source, {wanted}, is not in the input: add that with another -f"),
-            [(_, source), rest @ ..]
-                if rest.iter().all(|(_, other)| other["spec"] == source["spec"]) =>
-            {
+            [source, rest @ ..] if rest.iter().all(|other| other["spec"] == source["spec"]) => {
                 let settings = Settings::new(&format!("{wanted}: spec"), &source["spec"]);
                 Ok((wanted, settings))
             }

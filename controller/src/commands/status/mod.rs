@@ -131,7 +131,7 @@ async fn history(release: &Release, most: usize) -> crate::error::Result<Vec<Rev
     let records = in_parallel(reads.collect()).await?.into_iter().flatten();
     let revisions = records.map(|stored| Revision {
         revision: stored.entry.number,
-        status: stored.entry.status.into(),
+        status: stored.entry.status.as_str(),
         chart: format!("{} {}", stored.record.chart_name(), stored.record.chart_version()),
         updated: stored.record.info.last_deployed.unwrap_or(stored.entry.written),
         description: stored.record.info.description,

@@ -38,6 +38,8 @@ pub(crate) fn to_toml(value: &Value, meter: &Meter) -> Result<Str> {
 /// `mustFromJson`: any JSON value.
 pub(crate) fn parse_json(text: &[u8], meter: &Meter) -> Result<Value> {
     meter.work(text.len() / 8)?;
+    // Each byte that is not UTF-8 becomes three.
+    meter.reserve(3 * text.len())?;
     json::parse(text).map_err(|error| Error::new(error.as_in_go))?.to_value(meter)
 }
 
