@@ -13,7 +13,9 @@ const DIMENSIONS: [Dimension; 3] =
     [("templates", 200, templates), ("values", 5000, values), ("KiB of output", 500, output)];
 
 pub(super) fn run(bench: &Bench, empty: Pair) -> anyhow::Result<()> {
-    println!("\n## Growth\n\nThe factors are hrr's, less an empty chart. Linear growth is 10.\n");
+    println!(
+        "\n## Growth\n\nThe factors are hrr's, and its time is less an empty chart. Linear growth is 10.\n"
+    );
     println!(
         "| Size | Helm | hrr | Helm at 10 times | hrr at 10 times | Time factor | Memory factor |"
     );
@@ -26,8 +28,7 @@ pub(super) fn run(bench: &Bench, empty: Pair) -> anyhow::Result<()> {
             "the chart of many {what} fails"
         );
         let time = (large.hrr.cpu_ms - empty.hrr.cpu_ms) / (small.hrr.cpu_ms - empty.hrr.cpu_ms);
-        let memory =
-            (large.hrr.peak_mib - empty.hrr.peak_mib) / (small.hrr.peak_mib - empty.hrr.peak_mib);
+        let memory = large.hrr.peak_mib / small.hrr.peak_mib;
         let costs = [small.helm, small.hrr, large.helm, large.hrr].map(cost).join(" | ");
         println!("| {size} {what} | {costs} | {time:.1} | {memory:.1} |");
     }
