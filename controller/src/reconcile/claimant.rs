@@ -16,12 +16,14 @@ impl Worker {
     pub(super) async fn check_claimant(&self) -> Result<()> {
         let (ours, ledger) = (&self.release.resource, &self.status.ledger);
         let history = &self.records.history;
+        // Asked first, so that it holds for the rivals that are then found.
+        let knows_all = self.cx.registry.is_complete();
         let mut rivals = self.cx.registry.namesakes(ours);
         rivals.retain(|rival| rival.metadata.uid != ours.metadata.uid);
         let newest = history.newest().map(|newest| &newest.uid);
         let vouches = ledger.deployed.iter().any(|deployed| deployed.uid.as_ref() == newest);
         if let Some(claimant) = history.claimant_besides(&ledger.uid).filter(|_| !vouches)
-            && !self.cx.registry.is_complete()
+            && !knows_all
             && rivals.iter().all(|rival| rival.metadata.uid.as_ref() != Some(&claimant.uid))
         {
             // It may be another shard's, or yet to be listed.

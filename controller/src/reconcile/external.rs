@@ -104,7 +104,7 @@ impl Worker {
             self.checkpoint("Uninstalling").await?;
         }
         // An install writes its record first. If there is none now, these objects are not a new release's.
-        self.records.history = self.list_history().await?;
+        self.records.history = self.list_history(None).await?;
         let ledger = &self.status.ledger;
         let is_ours =
             |uid: &String| ledger.written().any(|revision| revision.uid.as_ref() == Some(uid));

@@ -28,13 +28,13 @@ pub fn user(resource: &HelmRenderedRelease) -> String {
 impl Worker {
     /// Lists the records. As this is the first thing that a release reads, a refusal here is what sets up the default
     /// identity, or sets it up again.
-    pub(super) async fn list_history(&self) -> Result<History> {
+    pub(super) async fn list_history(&self, cached_from: Option<u64>) -> Result<History> {
         let resource = &self.release.resource;
         let is_default = resource.service_account_name().is_none()
             && resource.target_namespace() == self.release.home();
         let mut pause = POLL;
         loop {
-            match self.release.history(self.records.cached_from()).await {
+            match self.release.history(cached_from).await {
                 Err(error)
                     if error.is_forbidden()
                         && is_default

@@ -47,7 +47,7 @@ impl Records {
     }
 
     /// The resourceVersion that a list from the server's cache must have reached, if such a list will do.
-    pub fn cached_from(&self) -> Option<u64> {
+    fn cached_from(&self) -> Option<u64> {
         let watched = self.subscription.as_ref().filter(|_| !self.strict)?.position()?;
         self.history.0.iter().map(|entry| entry.version).chain([watched]).max()
     }
@@ -62,7 +62,7 @@ impl Worker {
         }
         self.read_record_mail();
         if !self.records.current {
-            let history = self.list_history().await?;
+            let history = self.list_history(self.records.cached_from()).await?;
             if history.0 != self.records.history.0 {
                 self.records.survived = false;
                 self.reconsider();

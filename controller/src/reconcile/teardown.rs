@@ -88,6 +88,8 @@ impl Worker {
         if !self.vouch().await? {
             return Ok(());
         }
+        // Nothing corrects this look afterwards, so it must show a revision that a CLI has just begun.
+        self.records.forget();
         let custody = self.observe().await?;
         let held = self.status.ledger.hold.as_ref().map(|hold| hold.cause);
         match custody {

@@ -165,3 +165,16 @@ fn a_namespace_goes_promptly_with_its_account_and_binding_and_what_is_left_is_re
         t.calls().into_iter().chain(outside.calls()).filter(|call| call.acting_as.is_none());
     assert!(own.all(|call| !["configmaps", "secrets"].contains(&&*call.resource)));
 }
+
+#[test]
+fn an_uninstall_lists_the_records_from_storage_and_not_from_the_servers_cache() {
+    let t = Test::new();
+    let app = t.install("app", &chart("1.0.0", &[&config_map("app", "1")]), json!({}));
+    app.wait_ready(1);
+    let before = t.calls().len();
+    app.delete().wait_gone();
+
+    let mut lists = t.calls().split_off(before);
+    lists.retain(|call| call.verb == "list" && call.resource == "secrets");
+    assert!(lists.first().is_some_and(|list| !list.uri.contains("resourceVersion")), "{lists:#?}");
+}
