@@ -1,15 +1,21 @@
 //! The API server's audit log: who asked for what, as whom. It leaves out the control plane and the stand-in node.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::lock;
+
+const RECEIVED: &str = "RequestReceived";
+/// A write that is not answered within this time is stuck, or ended with its server.
+const ANSWER_TIME: Duration = Duration::from_secs(2);
 
 /// One request, logged when its answer was complete.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,16 +56,27 @@ pub(crate) fn policy(unlogged_users: &[&str]) -> Value {
     json!({
         "apiVersion": "audit.k8s.io/v1",
         "kind": "Policy",
-        "omitStages": ["RequestReceived", "ResponseStarted"],
-        "rules": [{"level": "None", "users": unlogged_users}, {"level": "Metadata"}],
+        "omitStages": ["ResponseStarted"],
+        "rules": [
+            {"level": "None", "users": unlogged_users},
+            {"level": "Metadata", "verbs": ["get", "list", "watch"], "omitStages": [RECEIVED]},
+            {"level": "Metadata"},
+        ],
     })
 }
 
 /// The log file, parsed once as it grows.
 pub(crate) struct Log {
     path: PathBuf,
-    /// How many bytes have been parsed, and into what.
-    parsed: Mutex<(u64, Vec<Call>)>,
+    parsed: Mutex<Parsed>,
+}
+
+#[derive(Default)]
+struct Parsed {
+    bytes: u64,
+    calls: Vec<Call>,
+    /// The writes that have begun and not ended, by audit ID, and when each was first seen.
+    open: HashMap<String, Instant>,
 }
 
 impl Log {
@@ -67,25 +84,46 @@ impl Log {
         Self { path, parsed: Mutex::default() }
     }
 
+    /// A write takes effect before it is logged as answered, so this waits for those that have begun.
     pub fn calls(&self, wanted: impl Fn(&Call) -> bool) -> Result<Vec<Call>> {
-        let (offset, calls) = &mut *lock(&self.parsed);
+        let parsed = &mut *lock(&self.parsed);
+        self.read_on(parsed)?;
+        for (id, seen) in parsed.open.clone() {
+            while parsed.open.contains_key(&id) && seen.elapsed() < ANSWER_TIME {
+                std::thread::sleep(Duration::from_millis(2));
+                self.read_on(parsed)?;
+            }
+        }
+        Ok(parsed.calls.iter().filter(|call| wanted(call)).cloned().collect())
+    }
+
+    fn read_on(&self, Parsed { bytes, calls, open }: &mut Parsed) -> Result<()> {
         let mut file = File::open(&self.path).context("this cluster keeps no audit log")?;
-        file.seek(SeekFrom::Start(*offset))?;
+        file.seek(SeekFrom::Start(*bytes))?;
         let mut fresh = Vec::new();
         file.read_to_end(&mut fresh)?;
         for line in
             fresh.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"))
         {
-            calls.push(serde_json::from_slice::<Event>(line)?.into());
-            *offset += line.len() as u64;
+            let event: Event = serde_json::from_slice(line)?;
+            if event.stage == RECEIVED {
+                open.insert(event.id, Instant::now());
+            } else {
+                open.remove(&event.id);
+                calls.push(event.into());
+            }
+            *bytes += line.len() as u64;
         }
-        Ok(calls.iter().filter(|call| wanted(call)).cloned().collect())
+        Ok(())
     }
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Event {
+    #[serde(rename = "auditID")]
+    id: String,
+    stage: String,
     user: User,
     impersonated_user: Option<User>,
     verb: String,
