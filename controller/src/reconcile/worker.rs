@@ -138,8 +138,9 @@ impl Worker {
                     // Or tasks at rest would keep every earlier catalog alive.
                     self.release.catalog = catalogs.borrow().clone();
                     let changed = !changed_answers(&self.status.asked, &self.release.catalog).is_empty();
-                    // A render may have failed for want of an API.
-                    if changed && self.release.resource.follow_cluster() || self.inputs.failed {
+                    // A render, or a later step, may have failed for want of an API.
+                    let lacked_kind = self.setback.as_ref().is_some_and(|setback| setback.obstacle.reason == "UnknownKind");
+                    if changed && self.release.resource.follow_cluster() || self.inputs.failed || lacked_kind {
                         self.mailbox.post(|mail| mail.stir());
                     }
                     // An object may be missing because its kind was.

@@ -247,6 +247,20 @@ fn the_clickhouse_operators_crds_are_upgraded_settle_and_back_off_from_an_old_wr
 }
 
 #[test]
+fn a_release_goes_on_once_a_crd_that_it_leaves_alone_serves_its_kind() {
+    let t = Test::new();
+    let (group, spec) = (t.group(), as_deployer(&t));
+    let crd = widget_crd(&group, &["a"]);
+    t.apply_yaml(&crd.replace("served: true", "served: false"));
+    let chart = chart("1.0.0", &[&widget(&group, "w", "{a: x}")]).file("crds/widget.yaml", &crd);
+    let release = t.install("app", &chart, spec);
+    release.wait_reason("UnknownKind");
+
+    t.apply_yaml(&crd);
+    release.wait_ready(1);
+}
+
+#[test]
 #[ignore = "needs ../shared"]
 fn the_openshift_console_leaves_the_platforms_crd_alone() {
     let t = Test::new();
