@@ -13,7 +13,6 @@ mod named;
 mod run;
 mod status;
 mod steer;
-mod template;
 mod terminal;
 
 use std::ffi::OsString;
@@ -29,7 +28,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 #[command(name = "hrr", version, defer = true)]
 enum Command {
     /// Render a local chart and print it, as `helm template` does
-    Template(Box<template::Args>),
+    Template(Box<hrr_template::Args>),
     /// Run the operator
     Run(Box<run::Args>),
     /// Print the resource for an Argo CD Application, a Flux HelmRelease or a Helm release
@@ -58,7 +57,7 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
-            Self::Template(args) => template::run(&args)?,
+            Self::Template(args) => render(&args)?,
             Self::Run(args) => run::run(&args)?,
             Self::Import(args) => import::run(&args)?,
             Self::Diff(args) => return Ok(diff::run(&args)),
@@ -81,20 +80,37 @@ impl Command {
 /// Runs the subcommand named by the process's arguments.
 pub fn main() -> ExitCode {
     let words = subcommand_first(std::env::args_os().collect());
-    let matches = match Command::command().bin_name(invoked_as()).try_get_matches_from(&words) {
-        Ok(matches) => matches,
-        // `hrr template` stands in for Helm, which gives status 1 for a wrong flag too.
-        Err(error) if error.use_stderr() && words.get(1).is_some_and(|name| name == "template") => {
-            eprint!("{error}");
-            return ExitCode::FAILURE;
-        }
-        Err(error) => error.exit(),
+    let result = match words.get(1..) {
+        Some(words @ [name, ..]) if name == "template" => template(words),
+        _ => any_command(words),
     };
-    let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    command.run().unwrap_or_else(|error| {
+    result.unwrap_or_else(|error| {
         format!("Error: {error:#}").lines().for_each(terminal::remark);
         ExitCode::FAILURE
     })
+}
+
+/// Apart from the others, since setting them up would be much of its work.
+fn template(words: &[OsString]) -> anyhow::Result<ExitCode> {
+    match hrr_template::Args::from_words(words) {
+        Ok(args) => render(&args).map(|()| ExitCode::SUCCESS),
+        // It stands in for Helm, which gives status 1 for a wrong flag too.
+        Err(error) if error.use_stderr() => {
+            eprint!("{error}");
+            Ok(ExitCode::FAILURE)
+        }
+        Err(error) => error.exit(),
+    }
+}
+
+fn render(args: &hrr_template::Args) -> anyhow::Result<()> {
+    hrr_template::run(args, |parts| print_parts(parts))
+}
+
+#[inline(never)]
+fn any_command(words: Vec<OsString>) -> anyhow::Result<ExitCode> {
+    let matches = Command::command().bin_name(invoked_as()).get_matches_from(words);
+    Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).run()
 }
 
 /// kubectl and Helm take the flags that choose a cluster and a namespace before the subcommand too.

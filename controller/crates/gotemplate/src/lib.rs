@@ -10,6 +10,7 @@ mod error;
 mod exec;
 pub mod fmt;
 mod function;
+pub mod scan;
 pub mod strconv;
 mod syntax;
 pub mod unicode;
@@ -21,5 +22,5 @@ pub use exec::{Callee, Environment, Hosted, Machine, STACK_BYTES};
 pub use function::{Args, Call, Function, Method, Param, Signature};
 pub use syntax::{MAX_NESTING, Parsed};
 pub use value::{
-    Counted, CycleGuard, Element, Kind, List, ListType, Map, MapType, Object, Str, Value,
+    Counted, CycleGuard, Element, Kind, List, ListType, Map, MapType, Object, Str, Table, Value,
 };

@@ -83,13 +83,13 @@ pub(crate) fn arrange(
             }
         }
     }
+    let order: Vec<_> = INSTALL_ORDER.split(' ').collect();
+    let rank = |kind: &String| {
+        (order.iter().position(|known| known == kind).unwrap_or(usize::MAX), kind.clone())
+    };
     manifests.sort_by_cached_key(|(kind, _)| rank(kind));
     hooks.sort_by_cached_key(|hook| rank(&hook.kind));
     Ok((manifests.into_iter().map(|(_, document)| document).collect(), hooks))
-}
-
-fn rank(kind: &str) -> (usize, String) {
-    (INSTALL_ORDER.split(' ').position(|known| known == kind).unwrap_or(usize::MAX), kind.into())
 }
 
 /// What Helm reads of each document. All of it must have the right type, and the rest must be YAML.

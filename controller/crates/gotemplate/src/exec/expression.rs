@@ -3,7 +3,8 @@
 use super::{Callee, Frame, Machine, Maybe};
 use crate::syntax::{Operand, Pipeline, Span, Term};
 use crate::{
-    Args, Call, Element, Error, List, ListType, Map, MapType, Param, Result, Signature, Value,
+    Args, Call, Element, Error, List, ListType, Map, MapType, Method, Param, Result, Signature,
+    Value,
 };
 
 /// What is passed to a call: the operands after its name, then the value piped in.
@@ -24,6 +25,26 @@ impl Inputs<'_> {
 #[inline]
 fn maybe(value: Value) -> Maybe {
     (!value.is_nil()).then_some(value)
+}
+
+/// The longest chain of fields that [`follow_keys`] takes on, as it recurses.
+const MAX_KEYS: usize = 16;
+
+/// What a chain of fields leads to, if each is a key of a map. Nothing on the way is copied.
+fn follow_keys(from: &Value, names: &[Span], source: &[u8]) -> Option<Value> {
+    let ([name, rest @ ..], Value::Map(map)) = (names, from) else { return None };
+    let name = &source[name.range()];
+    // Methods are exported, so most keys of a map cannot name one.
+    let is_method = |method: &Method| method.name.as_bytes() == name;
+    if name.len() >= 64 || (!name[0].is_ascii_lowercase() && map.ty().methods.iter().any(is_method))
+    {
+        return None;
+    }
+    map.peek(name, |found| match (found, rest) {
+        (Some(value), []) => Some(value.clone()),
+        (None, []) => Some(map.ty().element.zero()),
+        _ => follow_keys(found?, rest, source),
+    })
 }
 
 impl Machine<'_> {
@@ -64,6 +85,7 @@ impl Machine<'_> {
     }
 
     /// Evaluates an operand. The inputs go to its last field or, if it has none, to its term.
+    #[inline(always)]
     fn operand(
         &mut self,
         frame: &Frame<'_>,
@@ -73,10 +95,32 @@ impl Machine<'_> {
     ) -> Result<Maybe> {
         let fields = &frame.tree.fields[operand.fields.range()];
         self.meter.work(1 + fields.len())?;
-        let Some((last, path)) = fields.split_last() else {
-            return self.term(frame, operand, inputs, dot);
+        let start = match operand.term {
+            _ if fields.is_empty() => return self.term(frame, operand, inputs, dot),
+            _ if inputs.len() > 0 || fields.len() > MAX_KEYS => None,
+            Term::Dot => dot,
+            Term::Variable(slot) => self.variable(frame, slot)?.as_ref(),
+            _ => None,
         };
+        match start.and_then(|start| follow_keys(start, fields, frame.source)) {
+            None => self.chain(frame, operand, inputs, dot),
+            found => Ok(found),
+        }
+    }
+
+    /// An operand with fields of any kind: keys, methods, or those of a struct.
+    #[inline(never)]
+    fn chain(
+        &mut self,
+        frame: &Frame<'_>,
+        operand: &Operand,
+        inputs: Inputs<'_>,
+        dot: Option<&Value>,
+    ) -> Result<Maybe> {
         let mut receiver = self.term(frame, operand, Inputs::NONE, dot)?;
+        let Some((last, path)) = frame.tree.fields[operand.fields.range()].split_last() else {
+            return Ok(receiver);
+        };
         for name in path {
             let Some(value) = &receiver else { return Ok(None) };
             receiver = Some(self.field(frame, value, *name, Inputs::NONE, dot)?);
@@ -84,7 +128,7 @@ impl Machine<'_> {
         receiver.map(|value| self.field(frame, &value, *last, inputs, dot)).transpose()
     }
 
-    #[inline]
+    #[inline(always)]
     fn term(
         &mut self,
         frame: &Frame<'_>,
@@ -109,7 +153,6 @@ impl Machine<'_> {
         })
     }
 
-    #[inline]
     fn field(
         &mut self,
         frame: &Frame<'_>,
@@ -119,25 +162,6 @@ impl Machine<'_> {
         dot: Option<&Value>,
     ) -> Result<Value> {
         let name = &frame.source[name.range()];
-        // Methods are exported, so most keys of a map cannot name one.
-        if let Value::Map(map) = receiver
-            && (map.ty().methods.is_empty() || name[0].is_ascii_lowercase())
-            && inputs.len() == 0
-            && name.len() < 64
-        {
-            return Ok(map.get(name).unwrap_or_else(|| map.ty().element.zero()));
-        }
-        self.member(frame, receiver, name, inputs, dot)
-    }
-
-    fn member(
-        &mut self,
-        frame: &Frame<'_>,
-        receiver: &Value,
-        name: &[u8],
-        inputs: Inputs<'_>,
-        dot: Option<&Value>,
-    ) -> Result<Value> {
         self.meter.work(name.len() / 64)?;
         if let Some(method) =
             receiver.methods().iter().find(|method| method.name.as_bytes() == name)
@@ -165,6 +189,7 @@ impl Machine<'_> {
         }
     }
 
+    #[inline(never)]
     fn call(
         &mut self,
         frame: &Frame<'_>,
@@ -252,7 +277,7 @@ impl Machine<'_> {
     }
 
     /// Fails with the name of the type that does not fit.
-    #[inline]
+    #[inline(always)]
     fn push_argument(&mut self, value: Maybe, param: Param) -> Result<(), &'static str> {
         let value = match (param, value) {
             (Param::Any, Some(Value::Object(object))) => {
@@ -290,7 +315,7 @@ impl Machine<'_> {
     }
 
     /// Evaluates an operand for a parameter, to whose type a number constant adapts if it can.
-    #[inline]
+    #[inline(always)]
     fn argument(
         &mut self,
         frame: &Frame<'_>,

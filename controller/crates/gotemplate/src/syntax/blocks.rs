@@ -44,7 +44,12 @@ enum Closer {
 #[inline]
 pub(super) fn settle<T: Copy>(open: &mut Vec<T>, from: usize, tree: &mut Vec<T>) -> Span {
     let start = tree.len();
-    tree.extend(open.drain(from..));
+    // Most often there is one, which a call to `memcpy` would dwarf.
+    match open[from..] {
+        [only] => tree.push(only),
+        ref several => tree.extend_from_slice(several),
+    }
+    open.truncate(from);
     Span::new(start, tree.len())
 }
 
@@ -100,12 +105,14 @@ impl<'a> Parser<'a> {
     }
 
     /// Counts one more piece of the tree, which is many times the size of the text that it stands for.
-    #[inline]
+    #[inline(always)]
     pub fn grow(&mut self) -> Result<()> {
         self.unmetered += 1;
-        if self.unmetered < 256 {
-            return Ok(());
-        }
+        if self.unmetered < 256 { Ok(()) } else { self.charge() }
+    }
+
+    #[cold]
+    fn charge(&mut self) -> Result<()> {
         self.meter.work(std::mem::take(&mut self.unmetered))?;
         let waiting = self.open_nodes.len() + self.open_arms.len() + self.open_operands.len();
         self.meter.reserve(

@@ -1,6 +1,7 @@
 //! Number, character and string constants.
 
 use super::scanner::Scanner;
+use crate::scan::{just, run_until};
 use crate::strconv::{parse_float, parse_int, parse_uint, unquote, unquote_rune};
 use crate::{Result, Str, Value};
 
@@ -119,7 +120,9 @@ impl<'a> Scanner<'a> {
             }
             [b'"', ..] => {
                 let inside = self.quoted(b'"')?;
-                if inside.iter().all(|byte| byte.is_ascii() && *byte != b'\\') {
+                if run_until(&self.text[start + 1..], [just(b'"'), just(b'\\'), 0x80..=0xff])
+                    == inside.len()
+                {
                     return Ok(source.share(inside));
                 }
                 unquote(inside)

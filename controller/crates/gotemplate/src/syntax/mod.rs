@@ -97,6 +97,7 @@ pub(crate) struct Template {
 }
 
 #[derive(Clone, Copy, Debug)]
+#[repr(u32)]
 pub(crate) enum Node {
     Text(Span),
     Action(Pipeline),

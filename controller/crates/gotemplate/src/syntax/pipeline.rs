@@ -74,10 +74,11 @@ impl Parser<'_> {
                 break;
             }
             let command = self.command()?;
-            let head = self.tree.operands[command.start as usize];
-            let takes_input =
-                matches!(head.term, Term::Call(_) | Term::Variable(_) | Term::Group(_));
-            if self.open_commands.len() > from && !takes_input && head.fields.is_empty() {
+            if self.open_commands.len() > from
+                && let head = &self.tree.operands[command.start as usize]
+                && !matches!(head.term, Term::Call(_) | Term::Variable(_) | Term::Group(_))
+                && head.fields.is_empty()
+            {
                 return Err(self.scanner.error_in("cannot pipe into", head.text.start as usize));
             }
             self.open_commands.push(command);
@@ -91,6 +92,7 @@ impl Parser<'_> {
 
     /// Parses `$x :=`, `$x =` or, for a range, `$i, $x :=`. Like Go, this takes even an assignment as bringing its
     /// name into scope; running it is what fails.
+    #[inline(always)]
     fn targets(&mut self, context: Context) -> Result<Pipeline> {
         let mut pipeline =
             Pipeline { commands: Span::default(), targets: [0; 2], targets_len: 0, assigns: false };
@@ -124,6 +126,7 @@ impl Parser<'_> {
     }
 
     /// Parses operands up to the end of the pipeline, or up to and past a `|`.
+    #[inline(always)]
     fn command(&mut self) -> Result<Span> {
         let from = self.open_operands.len();
         loop {
@@ -143,6 +146,7 @@ impl Parser<'_> {
         }
     }
 
+    #[inline(always)]
     fn operand(&mut self) -> Result<Operand> {
         let start = self.scanner.at;
         let term = self.term()?;
@@ -168,6 +172,7 @@ impl Parser<'_> {
     }
 
     /// Parses a term. A dot is left for the caller, since it may begin a field.
+    #[inline(always)]
     fn term(&mut self) -> Result<Term> {
         let start = self.scanner.at;
         Ok(match self.scanner.rest() {

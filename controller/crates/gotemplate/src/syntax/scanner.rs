@@ -1,6 +1,7 @@
 //! The position in a text, and the smallest pieces of syntax: delimiters, white space, words and quotes.
 
 use super::Span;
+use crate::scan::{just, run_of, run_until};
 use crate::unicode::{first_rune, is_digit, is_letter};
 use crate::{Error, Result};
 
@@ -8,16 +9,6 @@ pub(super) struct Scanner<'a> {
     pub text: &'a [u8],
     pub at: usize,
 }
-
-/// The ASCII bytes that a name may hold. Names are most of what the parser reads.
-static IN_NAME: [bool; 256] = {
-    let (mut table, mut byte) = ([false; 256], 0u8);
-    while byte.is_ascii() {
-        table[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'_';
-        byte += 1;
-    }
-    table
-};
 
 #[inline]
 fn is_space(byte: &u8) -> bool {
@@ -45,12 +36,18 @@ impl<'a> Scanner<'a> {
     /// Reads the text before the next action and steps past its `{{`. False if the text ended instead.
     pub fn text(&mut self) -> (Span, bool) {
         let (start, rest) = (self.at, self.rest());
-        let Some(length) =
-            memchr::memchr_iter(b'{', rest).find(|brace| rest.get(brace + 1) == Some(&b'{'))
-        else {
-            self.at = self.text.len();
-            return (Span::new(start, self.at), false);
-        };
+        let mut length = 0;
+        loop {
+            length += run_until(&rest[length..], [just(b'{')]);
+            match rest[length..] {
+                [_, b'{', ..] => break,
+                [_, ..] => length += 1,
+                [] => {
+                    self.at = self.text.len();
+                    return (Span::new(start, self.at), false);
+                }
+            }
+        }
         self.at += length + 2;
         let mut end = start + length;
         if matches!(self.rest(), [b'-', space, ..] if is_space(space)) {
@@ -107,11 +104,11 @@ impl<'a> Scanner<'a> {
     }
 
     /// Reads letters, digits and underscores, if there are any.
-    #[inline]
+    #[inline(always)]
     pub fn alphanumerics(&mut self) -> &'a [u8] {
         let start = self.at;
         loop {
-            self.eat_while(|byte| IN_NAME[usize::from(*byte)]);
+            self.at += run_of(self.rest(), [b'0'..=b'9', b'A'..=b'Z', just(b'_'), b'a'..=b'z']);
             match first_rune(self.rest()) {
                 Some((rune, width @ 2..)) if is_letter(rune) || is_digit(rune) => self.at += width,
                 _ => return &self.text[start..self.at],
@@ -146,6 +143,7 @@ impl<'a> Scanner<'a> {
         let inside = &self.rest()[1..];
         let mut length = 0;
         loop {
+            length += run_until(&inside[length..], [just(mark), just(b'\\'), just(b'\n')]);
             match inside[length..] {
                 [byte, ..] if byte == mark => break,
                 [_, ..] if mark == b'`' => length += 1,

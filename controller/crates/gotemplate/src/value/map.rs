@@ -3,16 +3,12 @@
 //! No borrow of the storage outlives a method, so a map may be changed while it is being walked.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 use std::fmt;
 use std::rc::Rc;
 
-use super::string::{HEAD_BYTES, head};
-use super::{Element, Str, Value, heap};
+use super::{Element, Str, Table, Value, heap};
 use crate::Method;
 
-/// The size past which inserting into a sorted vector costs more than a tree does.
-const MAX_FLAT: usize = 256;
 const STORAGE_WEIGHT: usize = 96;
 /// An entry with the slack of a vector or tree node.
 const ENTRY_WEIGHT: usize = 2 * size_of::<(Str, Value)>();
@@ -51,108 +47,18 @@ pub struct Map {
 }
 
 pub(super) struct Storage {
-    entries: RefCell<Entries>,
+    entries: RefCell<Table<Value>>,
     nil: bool,
     suspected: Cell<bool>,
-}
-
-#[derive(Clone)]
-enum Entries {
-    Flat(Vec<(Str, Value)>),
-    Tree(BTreeMap<Str, Value>),
-}
-
-impl Entries {
-    fn len(&self) -> usize {
-        match self {
-            Self::Flat(entries) => entries.len(),
-            Self::Tree(entries) => entries.len(),
-        }
-    }
-
-    #[inline]
-    fn get(&self, key: &[u8]) -> Option<&Value> {
-        match self {
-            Self::Flat(entries) => search(entries, key).ok().map(|at| &entries[at].1),
-            Self::Tree(entries) => entries.get(key),
-        }
-    }
-
-    fn insert(&mut self, key: Str, value: Value) -> Option<Value> {
-        match self {
-            Self::Tree(entries) => entries.insert(key, value),
-            Self::Flat(entries) => match search(entries, &key) {
-                Ok(at) => Some(std::mem::replace(&mut entries[at].1, value)),
-                Err(at) if entries.len() - at <= MAX_FLAT => {
-                    entries.insert(at, (key, value));
-                    None
-                }
-                Err(_) => {
-                    *self = Self::Tree(entries.drain(..).chain([(key, value)]).collect());
-                    None
-                }
-            },
-        }
-    }
-
-    fn remove(&mut self, key: &[u8]) -> Option<Value> {
-        match self {
-            Self::Tree(entries) => entries.remove(key),
-            Self::Flat(entries) => {
-                let at = search(entries, key).ok()?;
-                if entries.len() - at <= MAX_FLAT {
-                    // Only entries are counted as memory, so the room that they leave must go too.
-                    if entries.capacity() > 4 * entries.len() {
-                        entries.shrink_to_fit();
-                    }
-                    return Some(entries.remove(at).1);
-                }
-                *self = Self::Tree(entries.drain(..).collect());
-                self.remove(key)
-            }
-        }
-    }
-
-    fn collect<T>(&self, each: impl Fn(&Str, &Value) -> T) -> Vec<T> {
-        match self {
-            Self::Flat(entries) => entries.iter().map(|(key, value)| each(key, value)).collect(),
-            Self::Tree(entries) => entries.iter().map(|(key, value)| each(key, value)).collect(),
-        }
-    }
-}
-
-/// Binary search. Most probes differ in their first bytes, which saves a call to `memcmp`.
-#[inline]
-fn search(entries: &[(Str, Value)], key: &[u8]) -> Result<usize, usize> {
-    let (key_head, mut low, mut high) = (head(key), 0, entries.len());
-    while low < high {
-        let middle = low + (high - low) / 2;
-        let probe = &entries[middle].0;
-        let rest = || match probe.len().max(key.len()) {
-            ..=HEAD_BYTES => probe.len().cmp(&key.len()),
-            _ => probe.as_bytes().cmp(key),
-        };
-        match probe.head().cmp(&key_head).then_with(rest) {
-            std::cmp::Ordering::Less => low = middle + 1,
-            std::cmp::Ordering::Greater => high = middle,
-            std::cmp::Ordering::Equal => return Ok(middle),
-        }
-    }
-    Err(low)
 }
 
 impl Storage {
     /// Empties the map.
     pub(super) fn release(&self) {
         self.suspected.set(false);
-        let entries = self.entries.replace(Entries::Flat(Vec::new()));
+        let entries = self.entries.take().into_entries();
         heap::give_back(entries.len() * ENTRY_WEIGHT);
-        match entries {
-            Entries::Flat(entries) => {
-                heap::drop_contents(entries, |all| all.into_iter().map(|(_, value)| value))
-            }
-            Entries::Tree(entries) => heap::drop_contents(entries, BTreeMap::into_values),
-        }
+        heap::drop_contents(entries, |all| all.into_iter().map(|(_, value)| value));
     }
 }
 
@@ -166,33 +72,20 @@ impl Drop for Storage {
 impl Map {
     /// An empty `map[string]any`.
     pub fn new() -> Self {
-        Self::build(Entries::Flat(Vec::new()), false)
+        Self::build(Table::new(), false)
     }
 
     /// The nil `map[string]any`: empty, but encoded as `null`. Go refuses to write to it; check [`Map::is_nil`].
     pub fn nil() -> Self {
-        Self::build(Entries::Flat(Vec::new()), true)
+        Self::build(Table::new(), true)
     }
 
     /// A `map[string]any` of these entries, in any order; the last of equal keys wins. Faster than inserting each.
-    pub fn from_entries(mut entries: Vec<(Str, Value)>) -> Self {
-        if !entries.is_sorted_by(|a, b| a.0 < b.0) {
-            entries.sort_by(|a, b| a.0.cmp(&b.0));
-            entries.dedup_by(|later, kept| {
-                let same = later.0 == kept.0;
-                if same {
-                    std::mem::swap(later, kept);
-                }
-                same
-            });
-        }
-        if entries.capacity() > 2 * entries.len() + 4 {
-            entries.shrink_to_fit();
-        }
-        Self::build(Entries::Flat(entries), false)
+    pub fn from_entries(entries: Vec<(Str, Value)>) -> Self {
+        Table::from_entries(entries).into()
     }
 
-    fn build(entries: Entries, nil: bool) -> Self {
+    fn build(entries: Table<Value>, nil: bool) -> Self {
         heap::take(STORAGE_WEIGHT + entries.len() * ENTRY_WEIGHT);
         let storage = Storage { entries: RefCell::new(entries), nil, suspected: Cell::new(false) };
         Self { storage: Rc::new(storage), ty: MapType::ANY }
@@ -240,9 +133,15 @@ impl Map {
         self.storage.entries.borrow().get(key.as_ref()).cloned()
     }
 
+    /// What `read` makes of the value under `key`. It must not change this map.
+    #[inline]
+    pub(crate) fn peek<T>(&self, key: &[u8], read: impl FnOnce(Option<&Value>) -> T) -> T {
+        read(self.storage.entries.borrow().get(key))
+    }
+
     /// Whether `key` is present, even with a nil value.
     pub fn contains_key(&self, key: impl AsRef<[u8]>) -> bool {
-        self.storage.entries.borrow().get(key.as_ref()).is_some()
+        self.storage.entries.borrow().contains_key(key.as_ref())
     }
 
     /// Sets `key`, and returns what it held.
@@ -270,19 +169,28 @@ impl Map {
         old
     }
 
+    /// Deletes the entries whose values are not `wanted`, which must not change this map.
+    pub fn retain(&self, wanted: impl Fn(&Value) -> bool) {
+        let entries = self.storage.entries.borrow();
+        let unwanted = entries.iter().filter(|(_, value)| !wanted(value));
+        let unwanted: Vec<_> = unwanted.map(|(key, _)| key.clone()).collect();
+        drop(entries);
+        unwanted.iter().for_each(|key| _ = self.remove(key));
+    }
+
     /// A snapshot of the entries, sorted by key bytes.
     pub fn entries(&self) -> Vec<(Str, Value)> {
-        self.storage.entries.borrow().collect(|key, value| (key.clone(), value.clone()))
+        self.storage.entries.borrow().clone().into_entries()
     }
 
     /// A snapshot of the keys, sorted by bytes.
     pub fn keys(&self) -> Vec<Str> {
-        self.storage.entries.borrow().collect(|key, _| key.clone())
+        self.storage.entries.borrow().iter().map(|(key, _)| key.clone()).collect()
     }
 
     /// A snapshot of the values, in the order of their keys.
     pub fn values(&self) -> Vec<Value> {
-        self.storage.entries.borrow().collect(|_, value| value.clone())
+        self.storage.entries.borrow().iter().map(|(_, value)| value.clone()).collect()
     }
 }
 
@@ -295,6 +203,13 @@ impl Default for Map {
 impl<K: Into<Str>> FromIterator<(K, Value)> for Map {
     fn from_iter<I: IntoIterator<Item = (K, Value)>>(entries: I) -> Self {
         Self::from_entries(entries.into_iter().map(|(key, value)| (key.into(), value)).collect())
+    }
+}
+
+/// A `map[string]any`.
+impl From<Table<Value>> for Map {
+    fn from(entries: Table<Value>) -> Self {
+        Self::build(entries, false)
     }
 }
 

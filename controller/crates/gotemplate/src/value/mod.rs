@@ -5,6 +5,7 @@ mod list;
 mod map;
 mod object;
 mod string;
+mod table;
 
 use std::any::Any;
 use std::rc::Rc;
@@ -14,6 +15,7 @@ pub use list::{List, ListType};
 pub use map::{Map, MapType};
 pub use object::{Counted, Object};
 pub use string::Str;
+pub use table::Table;
 
 use crate::{Meter, Method, Result};
 

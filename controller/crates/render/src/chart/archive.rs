@@ -47,11 +47,16 @@ fn inflate(mut input: &[u8], quota: &mut Quota) -> Result<Vec<u8>, Error> {
     }
     // The last four bytes claim the size. Deflate cannot expand anything more than about a thousand times.
     let claimed = input.last_chunk().map_or(0, |size| u32::from_le_bytes(*size) as usize);
-    let mut tar =
-        Vec::with_capacity(claimed.min(input.len().saturating_mul(1024)).min(quota.bytes_left()));
+    let mut tar = vec![0; claimed.min(input.len().saturating_mul(1024)).min(quota.bytes_left())];
+    let mut start = 0;
     while input.starts_with(GZIP_MAGIC) {
         let mut member = GzDecoder::new(&mut input).take(quota.bytes_left() as u64 + 1);
-        quota.take_bytes(member.read_to_end(&mut tar).map_err(damaged)?.max(MEMBER_COST))?;
+        // One read for all that is claimed: between reads, the decoder must copy its window.
+        let length = member.read(&mut tar[start..]).map_err(damaged)?;
+        tar.truncate(start + length);
+        member.read_to_end(&mut tar).map_err(damaged)?;
+        quota.take_bytes((tar.len() - start).max(MEMBER_COST))?;
+        start = tar.len();
     }
     Ok(tar)
 }

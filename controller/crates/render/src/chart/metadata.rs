@@ -227,7 +227,10 @@ impl Lock {
                 }
             },
         };
-        let dependencies = fields.list("dependencies", Dependency::read)?;
+        let unless_null =
+            |node: Node<'_>| (!node.is_null()).then(|| Dependency::read(node)).transpose();
+        let dependencies =
+            fields.list("dependencies", unless_null)?.into_iter().flatten().collect();
         Ok(Lock { generated, digest: fields.text("digest")?, dependencies })
     }
 }

@@ -194,3 +194,22 @@ proptest! {
         prop_assert!(Chart::from_archive(&packed[..length % packed.len()]).is_err());
     }
 }
+
+#[test]
+fn an_archive_may_be_several_gzip_streams_of_any_sizes() {
+    let whole = tar(&[("c/Chart.yaml", EntryType::Regular, CHART_YAML.as_bytes())]);
+    for cut in [0, 1, 520, whole.len() / 2, whole.len() - 1, whole.len()] {
+        let packed = [gzip(&whole[..cut]), gzip(&whole[cut..]), b"tail".to_vec()].concat();
+        for packed in [&packed[..packed.len() - 4], &packed] {
+            let chart = Chart::from_archive(packed).unwrap();
+            assert_eq!(chart.file("Chart.yaml"), Some(CHART_YAML.as_bytes()), "{cut}");
+        }
+    }
+}
+
+#[test]
+fn a_lock_may_list_an_empty_dependency() {
+    let loaded = chart(&[("Chart.lock", "dependencies: [null, {name: a}]")]);
+    let lock = serde_json::to_value(&loaded.lock).unwrap();
+    assert_eq!(lock["dependencies"].as_array().map(Vec::len), Some(1));
+}

@@ -2,6 +2,7 @@
 
 use std::fmt::Write as _;
 
+use gotemplate::scan::{just, run_until};
 use gotemplate::{Map, Meter, Result, Value};
 use serde_json::Value as Json;
 
@@ -92,7 +93,10 @@ impl Writer<'_> {
 pub(crate) fn quote(out: &mut String, text: &[u8], style: Style) {
     out.push('"');
     for chunk in text.utf8_chunks() {
-        for c in chunk.valid().chars() {
+        let special = [0..=0x1f, just(b'"'), just(b'&'), b'<'..=b'>', just(b'\\'), 0x80..=0xff];
+        let (plain, rest) = chunk.valid().split_at(run_until(chunk.valid().as_bytes(), special));
+        out.push_str(plain);
+        for c in rest.chars() {
             match c {
                 '"' | '\\' => out.extend(['\\', c]),
                 '\n' => out.push_str("\\n"),

@@ -2,6 +2,7 @@
 //! messages become the output of `fromJson`.
 
 use gotemplate::Str;
+use gotemplate::scan::{just, run_of, run_until};
 
 use crate::values::{Data, Table};
 use crate::yaml::MAX_DEPTH;
@@ -140,7 +141,7 @@ impl Reader<'_> {
         let mut out = String::new();
         loop {
             let rest = &self.text[self.at..];
-            let length = rest.iter().take_while(|b| !matches!(b, b'"' | b'\\' | ..b' ')).count();
+            let length = run_until(rest, [just(b'"'), just(b'\\'), 0..=0x1f]);
             let run = super::lossy(&rest[..length]);
             self.at += length;
             if self.eat(b"\"") {
@@ -194,7 +195,7 @@ impl Reader<'_> {
     }
 
     fn peek_token(&mut self) -> Option<u8> {
-        while self.eat(b" \n\t\r") {}
+        self.at += run_of(&self.text[self.at..], [just(b' '), b'\t'..=b'\n', just(b'\r')]);
         self.text.get(self.at).copied()
     }
 

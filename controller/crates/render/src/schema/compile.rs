@@ -43,7 +43,7 @@ pub(super) fn compile(text: &[u8], meter: &Meter, fetch: Fetch<'_>) -> Result<Pr
         parsed: 0,
         resources: Vec::new(),
         by_url: HashMap::new(),
-        by_address: HashMap::new(),
+        by_address: HashMap::default(),
         spans: Vec::new(),
         anchors: HashMap::new(),
         references: Vec::new(),
@@ -63,7 +63,7 @@ pub(super) struct Compiler<'d> {
     parsed: usize,
     resources: Vec<Resource<'d>>,
     by_url: HashMap<Url, usize>,
-    by_address: HashMap<*const Data, NodeId>,
+    by_address: HashMap<*const Data, NodeId, foldhash::fast::RandomState>,
     /// For each node, the references written inside it.
     spans: Vec<Range<usize>>,
     anchors: HashMap<(usize, String), NodeId>,
@@ -135,11 +135,14 @@ impl<'d> Compiler<'d> {
         if !old && !fragment.is_empty() {
             return Err("$id may hold a fragment only under draft-07 or earlier".into());
         }
+        // `$schema` counts only beside an address, but Helm loads it wherever it stands.
+        let is_root = std::ptr::eq(self.resources[scope.resource].root, schema);
+        let named_draft = if is_root { scope.draft } else { self.draft_of(schema, scope.draft)? };
         if old && table.contains_key(b"$ref".as_slice()) {
             return Ok(());
         }
         if !address.is_empty() {
-            scope.draft = self.draft_of(schema, scope.draft)?;
+            scope.draft = named_draft;
             let url = self.join(scope.resource, address)?;
             if self
                 .by_url
@@ -152,7 +155,7 @@ impl<'d> Compiler<'d> {
                 &mut scope.resource,
                 self.add_resource(url, schema, scope.draft)?,
             );
-            if std::ptr::eq(self.resources[outer].root, schema) {
+            if is_root {
                 self.by_url.insert(self.resources[outer].url.clone(), scope.resource);
             }
         }

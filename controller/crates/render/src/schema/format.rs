@@ -137,11 +137,11 @@ fn is_email(text: &str) -> bool {
     text.len() <= 254 && local.len() <= 64 && local_fits && domain_fits
 }
 
-fn is_uri(text: &str) -> bool {
+pub(super) fn is_uri(text: &str) -> bool {
     funcs::url::scheme(text.as_bytes()).is_some_and(|scheme| !scheme.is_empty())
 }
 
-fn is_uri_reference(text: &str) -> bool {
+pub(super) fn is_uri_reference(text: &str) -> bool {
     !text.contains('\\') && funcs::url::scheme(text.as_bytes()).is_some()
 }
 

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use gotemplate::{Error, Result, Str};
 
 use super::compile::{Compiler, Draft, Scope};
+use super::form::{address, anchor, count, flag, list, map, number, text, types};
+use super::format;
 use super::rule::{Comparison, Measure, NodeId, Rule};
 use crate::json;
 use crate::values::{Data, Table};
-
-const TYPES: [&str; 7] = ["null", "boolean", "object", "array", "number", "string", "integer"];
 
 pub(super) struct Keywords<'c, 'd> {
     compiler: &'c mut Compiler<'d>,
@@ -30,7 +30,7 @@ impl<'c, 'd> Keywords<'c, 'd> {
         let overridden = scope.draft < Draft::V2019 && table.contains_key(b"$ref".as_slice());
         let mut this = Keywords { compiler, table, scope, overridden, asleep: false };
         let mut rules = Vec::new();
-        for (keyword, value) in table {
+        for (keyword, value) in table.iter() {
             let keyword = str::from_utf8(keyword).unwrap_or_default();
             if this.knows(keyword) {
                 let before = rules.len();
@@ -57,6 +57,10 @@ impl<'c, 'd> Keywords<'c, 'd> {
             | "contentEncoding" | "contentMediaType" => draft >= Draft::V7,
             "$defs"
             | "$anchor"
+            | "$recursiveAnchor"
+            | "$recursiveRef"
+            | "$vocabulary"
+            | "contentSchema"
             | "deprecated"
             | "dependentRequired"
             | "dependentSchemas"
@@ -64,9 +68,8 @@ impl<'c, 'd> Keywords<'c, 'd> {
             | "maxContains"
             | "unevaluatedItems"
             | "unevaluatedProperties" => draft >= Draft::V2019,
-            "$recursiveRef" => draft == Draft::V2019,
             "additionalItems" => draft < Draft::V2020,
-            "$dynamicRef" | "prefixItems" => draft == Draft::V2020,
+            "$dynamicAnchor" | "$dynamicRef" | "prefixItems" => draft == Draft::V2020,
             _ => true,
         }
     }
@@ -103,14 +106,27 @@ impl<'c, 'd> Keywords<'c, 'd> {
         let is_set = |flag: &str| self.table.get(flag.as_bytes()) == Some(&Data::Bool(true));
         let rule = match keyword {
             "type" => Rule::Type(types(value)?),
-            "title" | "description" | "$comment" | "$schema" | "$id" | "id" | "$anchor"
-            | "contentEncoding" | "contentMediaType" => {
+            "title" | "description" | "$comment" | "$schema" | "id" | "contentEncoding"
+            | "contentMediaType" => {
                 return text(value).map(drop);
             }
+            "$id" => return address(value).map(drop),
+            "$recursiveAnchor" if draft == Draft::V2019 => return flag(value).map(drop),
+            "$anchor" | "$dynamicAnchor" | "$recursiveAnchor" => return anchor(value, draft),
+            "$vocabulary" => {
+                return map(value)?.iter().try_for_each(
+                    |(name, is_required)| match format::is_uri(&name.to_text()) {
+                        true => flag(is_required).map(drop),
+                        false => Err("must name each vocabulary by its address".into()),
+                    },
+                );
+            }
+            "contentSchema" => return self.dormant(value).map(drop),
             "readOnly" | "writeOnly" | "deprecated" => return flag(value).map(drop),
             "examples" => return list(value).map(drop),
             "$ref" | "$dynamicRef" | "$recursiveRef" => {
-                self.compiler.reference(text(value)?.to_string(), keyword != "$ref", self.scope)
+                let target = if draft == Draft::V4 { text(value) } else { address(value) }?;
+                self.compiler.reference(target.to_string(), keyword != "$ref", self.scope)
             }
             "const" => Rule::OneOfValues(self.canonical(std::slice::from_ref(value))?),
             "enum" => {
@@ -120,7 +136,7 @@ impl<'c, 'd> Keywords<'c, 'd> {
                 }
                 Rule::OneOfValues(distinct)
             }
-            "format" => match super::format::find(text(value)?) {
+            "format" => match format::find(text(value)?) {
                 Some((name, test)) if draft < Draft::V2019 => Rule::Format(name, test),
                 _ => return Ok(()),
             },
@@ -139,6 +155,8 @@ impl<'c, 'd> Keywords<'c, 'd> {
                 Comparison::AtMost
             })?,
             "exclusiveMinimum" | "exclusiveMaximum" if draft == Draft::V4 => {
+                let bound = if keyword.ends_with("Minimum") { "minimum" } else { "maximum" };
+                self.get(bound).ok_or_else(|| format!("needs {bound} beside it"))?;
                 return flag(value).map(drop);
             }
             "exclusiveMinimum" => bound(Comparison::Above)?,
@@ -162,7 +180,7 @@ impl<'c, 'd> Keywords<'c, 'd> {
                 });
             }
             "dependencies" | "dependentRequired" | "dependentSchemas" => {
-                for (when, needs) in map(value)? {
+                for (when, needs) in map(value)?.iter() {
                     rules.push(match (keyword, needs) {
                         ("dependentRequired", _) | ("dependencies", Data::List(_)) => {
                             Rule::Required { when: Some(when.clone()), keys: self.names(needs)? }
@@ -236,10 +254,9 @@ impl<'c, 'd> Keywords<'c, 'd> {
         keyword: &str,
         read: fn(&mut Self, &'d Data) -> Result<T>,
     ) -> Result<Option<T>> {
+        let Some(value) = self.get(keyword) else { return Ok(None) };
         self.asleep = self.sleeps(keyword);
-        self.get(keyword)
-            .map(|value| read(self, value).map_err(|error| within(keyword, error)))
-            .transpose()
+        read(self, value).map(Some).map_err(|error| within(keyword, error))
     }
 
     fn schema(&mut self, value: &'d Data) -> Result<NodeId> {
@@ -310,42 +327,4 @@ impl<'c, 'd> Keywords<'c, 'd> {
 fn within(step: &str, error: Error) -> Error {
     let joint = if error.message().starts_with('/') { "" } else { ": " };
     if error.is_over_budget() { error } else { Error::new(format_args!("/{step}{joint}{error}")) }
-}
-
-fn types(value: &Data) -> Result<Vec<&'static str>> {
-    let names = list(value).unwrap_or(std::slice::from_ref(value));
-    let is_named =
-        |known: &&str| names.iter().any(|name| matches!(name, Data::Text(name) if name == known));
-    let types: Vec<_> = TYPES.into_iter().filter(is_named).collect();
-    if types.is_empty() || types.len() != names.len() {
-        return Err(format!("must be one or more of {}", TYPES.join(", ")).into());
-    }
-    Ok(types)
-}
-
-fn text(value: &Data) -> Result<&Str> {
-    if let Data::Text(text) = value { Ok(text) } else { Err("must be a string".into()) }
-}
-
-fn flag(value: &Data) -> Result<bool> {
-    if let Data::Bool(flag) = value { Ok(*flag) } else { Err("must be true or false".into()) }
-}
-
-fn number(value: &Data) -> Result<f64> {
-    if let Data::Float(number) = value { Ok(*number) } else { Err("must be a number".into()) }
-}
-
-fn count(value: &Data) -> Result<f64> {
-    number(value)
-        .ok()
-        .filter(|n| *n >= 0.0 && n.fract() == 0.0)
-        .ok_or_else(|| "must be a count".into())
-}
-
-fn list(value: &Data) -> Result<&[Data]> {
-    if let Data::List(items) = value { Ok(items) } else { Err("must be an array".into()) }
-}
-
-fn map(value: &Data) -> Result<&Table> {
-    if let Data::Map(table) = value { Ok(table) } else { Err("must be an object".into()) }
 }

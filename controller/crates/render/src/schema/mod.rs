@@ -5,6 +5,7 @@
 
 mod check;
 mod compile;
+mod form;
 mod format;
 mod keywords;
 mod rule;

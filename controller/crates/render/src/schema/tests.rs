@@ -118,6 +118,31 @@ fn a_faulty_schema_is_reported_with_the_place() {
 }
 
 #[test]
+fn a_malformed_keyword_is_refused_where_the_draft_knows_it() {
+    let drafts = ["draft-04", "draft-07", "draft/2019-09", "draft/2020-12"];
+    for (keyword, refused) in [
+        (r#""$anchor": "_a""#, [false, false, true, false]),
+        (r#""$anchor": "a:b""#, [false, false, false, true]),
+        (r#""$dynamicAnchor": 1"#, [false, false, false, true]),
+        (r#""$recursiveAnchor": true"#, [false, false, false, true]),
+        (r#""$recursiveRef": 1"#, [false, false, true, true]),
+        (r#""$vocabulary": {"a": true}"#, [false, false, true, true]),
+        (r#""contentSchema": {"type": 1}"#, [false, false, true, true]),
+        (r#""$id": "%""#, [false, true, true, true]),
+        (r#""$ref": "%""#, [false, true, true, true]),
+        (r#""$schema": "a""#, [true; 4]),
+        (r#""exclusiveMinimum": true"#, [true; 4]),
+    ] {
+        let found = drafts.map(|draft| {
+            let start = format!(r#""$schema": "http://json-schema.org/{draft}/schema""#);
+            !complaint(&format!(r#"{{{start}, "definitions": {{"p": {{{keyword}}}}}}}"#), "")
+                .is_empty()
+        });
+        assert_eq!(found, refused, "{keyword}");
+    }
+}
+
+#[test]
 fn a_pattern_may_count_unicode_classes() {
     let schema = r#"{"properties": {"v": {"pattern": "^[\\p{L}\\p{Z}\\p{N}_.:/=+\\-@]{0,256}$"}}}"#;
     assert_eq!(complaint(schema, "v: cost centre 7"), "");

@@ -119,13 +119,10 @@ fn section(values: &Map, key: &str) -> Option<Map> {
 
 /// Only for a fresh copy of defaults, which is a tree.
 fn drop_nulls(map: &Map) {
-    for (key, value) in map.entries() {
-        match value {
-            Value::Nil => _ = map.remove(key),
-            Value::Map(nested) => drop_nulls(&nested),
-            _ => {}
-        }
-    }
+    map.retain(|value| {
+        value.as_map().inspect(|nested| drop_nulls(nested));
+        !value.is_nil()
+    });
 }
 
 /// A copy that shares no map with the original.

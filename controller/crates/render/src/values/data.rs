@@ -1,14 +1,12 @@
 //! Values at rest: a plain tree that threads can share. A render works on its own copy, as template values.
 
-use std::collections::BTreeMap;
-
 use gotemplate::{List, Map, Meter, Str, Value};
 use serde_json::Value as Json;
 
 use crate::json;
 use crate::yaml::{self, MAX_DEPTH, Node, Scalar, View};
 
-pub(crate) type Table = BTreeMap<Str, Data>;
+pub(crate) type Table = gotemplate::Table<Data>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Data {
@@ -87,16 +85,16 @@ impl Data {
 pub(super) fn table_from_yaml(
     entries: &[(impl AsRef<str>, Node<'_>)],
 ) -> Result<Table, yaml::Error> {
-    entries.iter().map(|(key, node)| Ok((key.as_ref().into(), Data::from_yaml(*node)?))).collect()
+    let mut table = Vec::with_capacity(entries.len());
+    for (key, node) in entries {
+        table.push((key.as_ref().into(), Data::from_yaml(*node)?));
+    }
+    Ok(Table::from_entries(table))
 }
 
 pub(super) fn table_to_map(table: &Table, meter: &Meter) -> gotemplate::Result<Map> {
     meter.work(table.len())?;
-    let mut entries = Vec::with_capacity(table.len());
-    for (key, data) in table {
-        entries.push((key.clone(), data.to_value(meter)?));
-    }
-    Ok(Map::from_entries(entries))
+    table.try_map(|data| data.to_value(meter)).map(Map::from)
 }
 
 pub(super) fn table_to_json(table: &Table) -> Json {
@@ -109,7 +107,7 @@ pub(super) fn overlay(base: &mut Table, top: Table) {
         *base = top;
         return;
     }
-    for (key, new) in top {
+    for (key, new) in top.into_entries() {
         match (base.get_mut(&key), new) {
             (Some(Data::Map(old)), Data::Map(new)) => overlay(old, new),
             (_, new) => _ = base.insert(key, new),

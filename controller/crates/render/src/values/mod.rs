@@ -134,6 +134,7 @@ impl PartialEq for Values {
 /// Shows only the top keys, since the values may be secret.
 impl fmt::Debug for Values {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Values").field(&self.table.keys()).finish()
+        f.write_str("Values")?;
+        f.debug_list().entries(self.table.iter().map(|(key, _)| key)).finish()
     }
 }

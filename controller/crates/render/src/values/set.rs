@@ -102,7 +102,7 @@ fn descend<'d>(
         let rest = &path[position + 1..];
         slot = match (step, slot) {
             (Step::Key(key), Data::Map(table)) => {
-                table.entry(key.as_str().into()).or_insert_with(|| match rest.first() {
+                table.get_or_insert(key.as_str().into(), || match rest.first() {
                     Some(Step::Index(_)) => Data::List(Vec::new()),
                     _ => Data::Map(Table::new()),
                 })

@@ -10,7 +10,7 @@ use super::{Error, MAX_DEPTH, Scalar};
 
 /// What a node is taken to cost in memory once it is expanded into a tree, besides its text.
 const NODE_BYTES: usize = 64;
-/// The same for a map, whose first block of entries is allocated whole.
+/// The same for a map, which as JSON has its first block of entries allocated whole.
 const MAP_BYTES: usize = 512;
 /// The most that one document may cost once expanded.
 const MAX_BYTES: usize = 64 << 20;
@@ -110,10 +110,10 @@ impl<'d> Node<'d> {
             Kind::Merge | Kind::Alias { .. } => View::Scalar(&MERGE),
             Kind::List { .. } => View::List(self.members()),
             Kind::Map { .. } => {
-                let mut entries = Vec::new();
+                let mut entries = Vec::with_capacity(self.members().count() / 2);
                 self.collect_entries(&mut entries);
                 entries.reverse();
-                entries.sort_by(|a, b| a.0.cmp(&b.0));
+                entries.sort_by(|a, b| a.0.bytes().cmp(b.0.bytes()));
                 entries.dedup_by(|later, kept| later.0 == kept.0);
                 View::Map(entries)
             }
@@ -182,6 +182,12 @@ fn end_of(items: &[Item<'_>], index: usize) -> usize {
     }
 }
 
+#[cold]
+fn too_large(line: usize) -> Error {
+    let limit = MAX_BYTES >> 20;
+    Error::new(line, format!("the document, with aliases expanded, takes over {limit} MiB"))
+}
+
 /// Puts a document together from its nodes, given in the order of the text.
 #[derive(Default)]
 pub(super) struct Builder<'a> {
@@ -219,6 +225,7 @@ impl<'a> Builder<'a> {
         Self { items: Vec::with_capacity(nodes), ..Self::default() }
     }
 
+    #[inline(always)]
     pub(super) fn scalar(&mut self, scalar: Scalar<'a>, line: usize) -> Result<Built, Error> {
         let text = match &scalar {
             Scalar::Text(text) => text.len(),
@@ -283,20 +290,18 @@ impl<'a> Builder<'a> {
         self.push(kind, Size { bytes, ..Size::NODE }, line)
     }
 
+    #[inline(always)]
     fn leaf(&mut self, kind: Kind<'a>, size: Size, line: usize) -> Result<Built, Error> {
         self.push(kind, size, line)?;
         self.place(Built { index: self.items.len() - 1, size })
     }
 
+    #[inline(always)]
     fn push(&mut self, kind: Kind<'a>, size: Size, line: usize) -> Result<(), Error> {
         self.size.nodes += size.nodes;
         self.size.bytes += size.bytes;
         if self.size.bytes > MAX_BYTES {
-            let limit = MAX_BYTES >> 20;
-            return Err(Error::new(
-                line,
-                format!("the document, with aliases expanded, takes over {limit} MiB"),
-            ));
+            return Err(too_large(line));
         }
         self.items.push(Item { kind, line });
         Ok(())
@@ -313,6 +318,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Checks a finished node against the part that it plays in its parent.
+    #[inline(always)]
     fn place(&mut self, built: Built) -> Result<Built, Error> {
         let Some(parent) = self.open.last_mut() else { return Ok(built) };
         parent.deepest = parent.deepest.max(built.size.depth);

@@ -104,7 +104,10 @@ impl Writer<'_> {
         let bytes: usize = entries.iter().map(|(key, _)| key.len()).sum();
         self.meter.work(bytes / 16 * (2 * entries.len()).ilog2() as usize)?;
         let _repaired = self.meter.holding(3 * bytes)?;
-        let keys = entries.iter().map(|(key, _)| self.key(key)).collect::<Result<Vec<_>>>()?;
+        let mut keys = Vec::with_capacity(entries.len());
+        for (key, _) in entries {
+            keys.push(self.key(key)?);
+        }
         let mut sorted: Vec<_> =
             keys.iter().zip(entries).map(|(key, (_, value))| (&**key, value)).collect();
         order::sort(&mut sorted, self.dialect);
@@ -159,10 +162,12 @@ impl Writer<'_> {
 
     fn text(&mut self, text: &[u8], indent: usize) -> Result<()> {
         self.meter.reserve(self.out.len() + text.len())?;
-        match (self.dialect, str::from_utf8(text)) {
-            (Dialect::Standard, _) => self.string(&text_through_json(text)?, indent, true),
-            (Dialect::Pretty, Ok(text)) => self.string(text, indent, true),
-            (Dialect::Pretty, Err(_)) => {
+        match self.dialect {
+            Dialect::Standard => self.string(&text_through_json(text)?, indent, true),
+            Dialect::Pretty if let Ok(text) = str::from_utf8(text) => {
+                self.string(text, indent, true)
+            }
+            Dialect::Pretty => {
                 let mut encoded = STANDARD.encode(text);
                 if encoded.len() >= 70 {
                     encoded = encoded

@@ -100,7 +100,7 @@ pub(crate) fn line_at_end(text: &[u8]) -> usize {
 }
 
 pub(crate) fn utf8(bytes: &[u8]) -> Result<&str, Error> {
-    str::from_utf8(bytes).map_err(|error| {
+    simdutf8::compat::from_utf8(bytes).map_err(|error| {
         Error::new(line_at_end(&bytes[..error.valid_up_to()]), "the text is not UTF-8")
     })
 }

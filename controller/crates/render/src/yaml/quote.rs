@@ -2,8 +2,10 @@
 
 use std::fmt::Write as _;
 
+use gotemplate::scan::run_of;
+
 use super::Dialect;
-use super::scalar::looks_typed;
+use super::scalar::{looks_typed, typed};
 
 /// `toYaml` ends a line at the first lone space past this column.
 const FOLD_COLUMN: usize = 80;
@@ -27,6 +29,13 @@ fn is_printable(c: char) -> bool {
 }
 
 pub(super) fn write_string(out: &mut String, text: &str, place: Place) {
+    // Most strings are one word.
+    if text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && run_of(text.as_bytes(), [b'-'..=b'9', b'A'..=b'z']) == text.len()
+        && typed(text).is_none()
+    {
+        return out.push_str(text);
+    }
     let simple = text.bytes().all(|b| (b' '..=b'~').contains(&b));
     let tolerated = |c| is_printable(c) || (c == '\t' && place.dialect == Dialect::Pretty);
     let touches = |first: fn(char) -> bool, second: fn(char) -> bool| {

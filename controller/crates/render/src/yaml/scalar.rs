@@ -21,6 +21,7 @@ pub(crate) enum Scalar<'a> {
 
 impl<'a> Scalar<'a> {
     /// Reads a scalar that has neither quotes nor a tag.
+    #[inline(always)]
     pub(super) fn plain(text: Cow<'a, str>) -> Self {
         typed(&text).unwrap_or(Scalar::Text(text))
     }
@@ -46,6 +47,7 @@ impl<'a> Scalar<'a> {
     /// The scalar where only a string will do: as a key, or in a string field. Null gives the empty string.
     ///
     /// Helm prints a float with 32-bit precision here, so `appVersion: 1.10` reads `1.1`.
+    #[inline]
     pub(crate) fn to_text(&self) -> Cow<'_, str> {
         match self {
             Scalar::Null => "".into(),
@@ -77,6 +79,7 @@ pub(super) fn looks_typed(text: &str) -> bool {
 }
 
 /// The meaning of unquoted text, unless that is the text itself.
+#[inline(always)]
 pub(super) fn typed(text: &str) -> Option<Scalar<'static>> {
     match text.as_bytes().first() {
         None => Some(Scalar::Null),

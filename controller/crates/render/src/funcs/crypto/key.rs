@@ -34,6 +34,12 @@ impl From<aws_lc_rs::error::Unspecified> for Error {
     }
 }
 
+impl From<getrandom::Error> for Error {
+    fn from(_: getrandom::Error) -> Self {
+        Self::Failed
+    }
+}
+
 /// An elliptic curve, and the signature that Go pairs with it.
 pub struct Curve {
     id: &'static [u64],
@@ -71,8 +77,8 @@ pub enum Key {
 }
 
 impl Key {
-    pub fn generate_rsa(size: KeySize) -> Result<Self, Error> {
-        Ok(Self::Rsa(RsaKeyPair::generate(size)?))
+    pub fn generate_large_rsa() -> Result<Self, Error> {
+        Ok(Self::Rsa(RsaKeyPair::generate(KeySize::Rsa4096)?))
     }
 
     pub fn generate_ecdsa() -> Result<Self, Error> {
@@ -180,6 +186,25 @@ impl Key {
             Self::Ed25519(key) => key.try_sign(message)?.as_ref().to_vec(),
         })
     }
+}
+
+/// A new RSA key of 2048 bits.
+pub fn small_rsa_pem() -> Result<String, Error> {
+    Ok(numbers_to_pem("RSA PRIVATE KEY", &hrr_keygen::rsa_2048()?))
+}
+
+/// A new DSA key.
+pub fn dsa_pem() -> Result<String, Error> {
+    Ok(numbers_to_pem("DSA PRIVATE KEY", &hrr_keygen::dsa()?))
+}
+
+fn numbers_to_pem(label: &str, numbers: &[Vec<u8>]) -> String {
+    let der = sequence(|fields| {
+        // The version.
+        fields.next().write_u8(0);
+        numbers.iter().for_each(|number| fields.next().write_bigint_bytes(number, true));
+    });
+    to_pem(label, der)
 }
 
 fn unwrap_pkcs8(der: &[u8]) -> Result<Vec<u8>, Error> {

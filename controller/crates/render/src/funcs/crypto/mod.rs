@@ -1,11 +1,9 @@
 //! Keys, certificates, password hashes and encryption.
 
-mod dsa;
 mod key;
 mod passwords;
 mod x509;
 
-use aws_lc_rs::rsa::KeySize;
 use gotemplate::Param::{Int, List, Named, String as Text, Uint32};
 use gotemplate::{Args, Call, Error, Function, Object, Param, Result, Str, Value};
 
@@ -97,8 +95,8 @@ impl From<key::Error> for Error {
 
 fn private_key(call: &mut Call, args: Args) -> Result<Value> {
     let (steps, generate): (_, Generator) = match args.str(0).as_bytes() {
-        b"" | b"rsa" => (LARGE_KEY_STEPS, || Ok(Key::generate_rsa(KeySize::Rsa4096)?.to_pem()?)),
-        b"dsa" => (DSA_KEY_STEPS, || Ok(key::to_pem("DSA PRIVATE KEY", dsa::generate()?))),
+        b"" | b"rsa" => (LARGE_KEY_STEPS, || Ok(Key::generate_large_rsa()?.to_pem()?)),
+        b"dsa" => (DSA_KEY_STEPS, || Ok(key::dsa_pem()?)),
         b"ecdsa" => (CURVE_KEY_STEPS, || Ok(Key::generate_ecdsa()?.to_pem()?)),
         b"ed25519" => (CURVE_KEY_STEPS, || Ok(Key::generate_ed25519()?.to_pem()?)),
         other => return Ok([b"Unknown type ", other].concat().into()),
@@ -156,9 +154,7 @@ fn certify(
     )?;
     let key = match key {
         Some(given) => Key::from_pem(given)?.to_pem()?.into(),
-        None => new_key(call, args, SMALL_KEY_STEPS, || {
-            Ok(Key::generate_rsa(KeySize::Rsa2048)?.to_pem()?)
-        })?,
+        None => new_key(call, args, SMALL_KEY_STEPS, || Ok(key::small_rsa_pem()?))?,
     };
     let cert = remember(call, "certificate", &[&args[..], &[key.clone().into()]].concat(), || {
         let signer = authority.map(Certificate::signer).transpose()?;

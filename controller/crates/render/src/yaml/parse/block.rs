@@ -25,6 +25,14 @@ impl<'a> Parser<'a> {
                 Token::Question | Token::Colon if fresh => {
                     return self.collection(true, outer, |this| this.entries(column, None));
                 }
+                // The next two spare the commonest nodes the general case below.
+                Token::Plain if fresh && self.cursor.clone().plain_key().is_some() => {
+                    return self.collection(true, outer, |this| this.entries(column, None));
+                }
+                Token::Plain if !fresh && outer.is_empty() => {
+                    let (line, text) = (self.cursor.line, self.cursor.plain(indent)?);
+                    return self.add_plain(text, line).map(drop);
+                }
                 Token::Block => {
                     let (start, body) =
                         (self.cursor.mark(), Body::Text(self.cursor.block(indent)?.into()));
@@ -81,6 +89,12 @@ impl<'a> Parser<'a> {
         while let Some(token) = self.next_member(column) {
             let in_place = |this: &Self| this.cursor.column() == column && this.cursor.fresh;
             match token {
+                Token::Plain
+                    if in_place(self)
+                        && let Some(key) = self.cursor.plain_key() =>
+                {
+                    self.add_plain(key.into(), self.cursor.line)?;
+                }
                 Token::Plain | Token::Quoted | Token::Alias | Token::Open | Token::Property
                     if in_place(self) =>
                 {

@@ -1,10 +1,12 @@
 //! A position in the text, and what kind of thing comes next.
 
+use gotemplate::scan::run_until;
+
 use crate::yaml::quote::is_break;
 use crate::yaml::{Error, InGo};
 
 /// The most characters between the start of a key and its colon.
-const MAX_KEY_LENGTH: usize = 1024;
+pub(super) const MAX_KEY_LENGTH: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Token {
@@ -112,7 +114,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Passes a line break, and gives what it stands for in a scalar.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take_break(&mut self) -> Option<&'a str> {
         let length = Some(self.break_length(0)).filter(|&length| length > 0)?;
         self.at += length;
@@ -148,11 +150,10 @@ impl<'a> Cursor<'a> {
 
     pub(super) fn rest_of_line(&mut self) -> &'a str {
         let start = self.at;
-        let length = match self.has_rare_breaks {
-            true => self.text[start..].find(is_break),
-            false => memchr::memchr2(b'\n', b'\r', self.rest()),
+        self.at += match self.has_rare_breaks {
+            true => self.text[start..].find(is_break).unwrap_or(self.text.len() - start),
+            false => run_until(self.rest(), [b'\n'..=b'\r']),
         };
-        self.at = length.map_or(self.text.len(), |length| start + length);
         self.slice(start, self.at)
     }
 
@@ -169,7 +170,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Moves past white space and comments, and says what is there.
-    #[inline]
+    #[inline(always)]
     pub(super) fn token(&mut self) -> Token {
         let in_brackets = self.brackets > 0;
         loop {
@@ -177,6 +178,7 @@ impl<'a> Cursor<'a> {
                 b' ' => self.skip_spaces(usize::MAX),
                 b'\t' if in_brackets || !self.fresh => self.at += 1,
                 b'#' => _ = self.rest_of_line(),
+                b'!'..=b'~' => break,
                 _ if self.take_break().is_some() => self.fresh = true,
                 _ => break,
             }

@@ -88,8 +88,8 @@ impl<'a> Parser<'a> {
             Body::Brackets => return self.brackets(properties, indent),
         };
         let built = match (properties.tag, is_plain) {
-            (None, true) | (Some("merge"), _) if text == "<<" => self.builder.merge_key(line),
-            (None, true) => self.builder.scalar(Scalar::plain(text), line),
+            (None, true) => self.add_plain(text, line),
+            (Some("merge"), _) if text == "<<" => self.builder.merge_key(line),
             (None, false) => self.builder.scalar(Scalar::Text(text), line),
             (Some(tag), _) => match Scalar::tagged(text, tag) {
                 Some(scalar) => self.builder.scalar(scalar, line),
@@ -98,6 +98,15 @@ impl<'a> Parser<'a> {
         }?;
         self.anchor(properties, Some(built));
         Ok(())
+    }
+
+    /// Adds a scalar that has neither quotes nor a tag.
+    #[inline(always)]
+    pub(super) fn add_plain(&mut self, text: Cow<'a, str>, line: usize) -> Result<Built> {
+        match &*text {
+            "<<" => self.builder.merge_key(line),
+            _ => self.builder.scalar(Scalar::plain(text), line),
+        }
     }
 
     /// Adds a node with nothing in it, which is null unless it has a tag.

@@ -3,20 +3,16 @@
 //! `indent` is always the column of the list or map that the scalar is in, or -1.
 
 use std::borrow::Cow;
+use std::ops::RangeInclusive;
+
+use gotemplate::scan::{just, run_of, run_until};
 
 use super::Result;
-use super::cursor::Cursor;
+use super::cursor::{Cursor, MAX_KEY_LENGTH};
 use crate::yaml::quote::ESCAPES;
 
-/// The bytes at which a plain scalar might end. 0xc2 and 0xe2 begin the rare line breaks.
-static MAY_END_PLAIN: [bool; 256] = {
-    let (mut table, mut rest) = ([false; 256], b" \t\r\n:,?[]{}\xc2\xe2".as_slice());
-    while let [byte, others @ ..] = rest {
-        table[*byte as usize] = true;
-        rest = others;
-    }
-    table
-};
+/// Holds the first bytes of the three line breaks beyond ASCII.
+const RARE_BREAKS: RangeInclusive<u8> = 0xc2..=0xe2;
 
 /// White space between two words of a scalar.
 #[derive(Default)]
@@ -41,9 +37,35 @@ impl Gap<'_> {
 }
 
 impl<'a> Cursor<'a> {
+    /// Reads a plain key and the colon right after it, outside brackets. Stays put if something else is there.
+    #[inline(always)]
+    pub(super) fn plain_key(&mut self) -> Option<&'a str> {
+        let (start, key) = (self.at, self.plain_line());
+        if self.peek() == b':' && key.len() <= MAX_KEY_LENGTH {
+            self.skip_indicator(1, false);
+            return Some(key);
+        }
+        self.at = start;
+        None
+    }
+
+    #[inline(always)]
     pub(super) fn plain(&mut self, indent: isize) -> Result<Cow<'a, str>> {
-        let mut text = Cow::Borrowed(self.plain_line());
+        let line = self.plain_line();
         self.fresh = false;
+        // Most often the next line is not indented further, and so begins something else.
+        if let ([b'\n', next @ ..], 0) = (self.rest(), self.brackets) {
+            let spaces = run_of(next, [just(b' ')]);
+            if spaces as isize <= indent && next.get(spaces).is_some_and(u8::is_ascii_graphic) {
+                self.take_break();
+                self.skip_indicator(spaces, true);
+                return Ok(line.into());
+            }
+        }
+        self.more_plain_lines(line.into(), indent)
+    }
+
+    fn more_plain_lines(&mut self, mut text: Cow<'a, str>, indent: isize) -> Result<Cow<'a, str>> {
         while self.is_gap(0) {
             let gap = self.gap(indent, None)?;
             self.fresh = gap.first_break.is_some();
@@ -63,29 +85,26 @@ impl<'a> Cursor<'a> {
     }
 
     /// A plain scalar's words on this line, up to the end of the last.
-    #[inline]
+    #[inline(always)]
     fn plain_line(&mut self) -> &'a str {
-        let (start, mut end) = (self.at, self.at);
+        let (start, rest) = (self.at, self.rest());
+        let is_blank = |byte: &u8| matches!(byte, b' ' | b'\t');
         loop {
-            let run =
-                self.rest().iter().take_while(|&&byte| !MAY_END_PLAIN[usize::from(byte)]).count();
-            if run > 0 {
-                self.at += run;
-                end = self.at;
-            }
+            self.at += match self.brackets {
+                0 => run_until(self.rest(), [b'\n'..=b'\r', just(b'#'), just(b':'), RARE_BREAKS]),
+                _ => self.rest().iter().take_while(|byte| byte.is_ascii_alphanumeric()).count(),
+            };
             match self.peek() {
-                b' ' | b'\t' if self.byte(1) != b'#' => self.at += 1,
+                b'\n' => break,
                 b':' if self.is_gap(1) => break,
-                b',' | b'?' | b'[' | b']' | b'{' | b'}' if self.brackets > 0 => break,
-                _ if self.is_gap(0) => break,
-                _ => {
-                    self.at += 1;
-                    end = self.at;
-                }
+                b'#' if rest[..self.at - start].last().is_some_and(is_blank) => break,
+                b',' | b'?' | b'[' | b']' | b'{' | b'}' => break,
+                byte if !is_blank(&byte) && self.is_gap(0) => break,
+                _ => self.at += 1,
             }
         }
-        self.at = end;
-        self.slice(start, end)
+        self.at -= rest[..self.at - start].iter().rev().take_while(|byte| is_blank(byte)).count();
+        self.slice(start, self.at)
     }
 
     /// Passes white space. A tab may not stand in the indentation, up to column `indent`.
@@ -143,13 +162,10 @@ impl<'a> Cursor<'a> {
     /// What comes before the next quote, escape or line break.
     fn quoted_run(&mut self, quote: u8) -> &'a str {
         let start = self.at;
-        let stops = |byte: u8| {
-            byte == quote
-                || (byte == b'\\' && quote == b'"')
-                || matches!(byte, b'\n' | b'\r' | 0xc2 | 0xe2)
-        };
+        let escape = if quote == b'"' { b'\\' } else { quote };
         loop {
-            self.at += self.rest().iter().take_while(|&&byte| !stops(byte)).count();
+            self.at +=
+                run_until(self.rest(), [just(quote), just(escape), b'\n'..=b'\r', RARE_BREAKS]);
             if self.peek().is_ascii() || self.break_length(0) > 0 {
                 return self.slice(start, self.at);
             }

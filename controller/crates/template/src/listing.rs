@@ -3,8 +3,6 @@
 use anyhow::ensure;
 use hrr_render::{Document, Rendered, path_matches, split_documents};
 
-use crate::commands::print_parts;
-
 // Which documents to print.
 #[derive(clap::Args)]
 pub(super) struct Selection {
@@ -22,10 +20,14 @@ pub(super) struct Selection {
     skip_tests: bool,
 }
 
-pub(super) fn print(rendered: &Rendered, selection: &Selection) -> anyhow::Result<()> {
+pub(super) fn print(
+    rendered: &Rendered,
+    selection: &Selection,
+    print: fn(&[&str]) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
     let parts = parts(rendered, selection);
     if selection.show_only.is_empty() {
-        return print_parts(parts);
+        return print(&parts);
     }
     // Helm splits its finished listing again, so the later documents of a CRD file lose their source.
     let listing = parts.concat();
@@ -39,7 +41,7 @@ pub(super) fn print(rendered: &Rendered, selection: &Selection) -> anyhow::Resul
         );
         ensure!(shown.len() > before, "--show-only: nothing was rendered from {pattern}");
     }
-    print_parts(shown)
+    print(&shown)
 }
 
 /// The listing in pieces, which may add up to many megabytes.

@@ -1,0 +1,82 @@
+//! The search for a prime. Two cheap filters discard nearly every candidate, and the library's test has the last word.
+
+use std::sync::LazyLock;
+
+use crypto_bigint::modular::{FixedMontyForm, FixedMontyParams};
+use crypto_bigint::{CtAssign, MontyForm, MontyMultiplier, NonZero, Odd, Uint};
+use crypto_primes::{Flavor, is_prime};
+use getrandom::Error;
+
+type Multiplier<'a, const LIMBS: usize> = <FixedMontyForm<LIMBS> as MontyForm>::Multiplier<'a>;
+
+/// Candidates from one random start. Many times the usual gap between primes.
+const MAX_CANDIDATES: usize = 1 << 14;
+
+/// The odd primes below 2^16. Dividing by more of them costs about what it saves.
+static SMALL_PRIMES: LazyLock<Vec<i32>> = LazyLock::new(|| {
+    let mut is_composite = vec![false; 1 << 16];
+    let odd = (3..is_composite.len()).step_by(2);
+    for factor in odd.clone().take_while(|factor| *factor < 1 << 8) {
+        is_composite[factor * factor..].iter_mut().step_by(factor).for_each(|mark| *mark = true);
+    }
+    odd.filter(|number| !is_composite[*number]).map(|prime| prime as i32).collect()
+});
+
+/// A random prime that is one more than a multiple of the even `step`. Its top two bits are set, so that the product
+/// of two has its full length.
+pub(crate) fn random<const LIMBS: usize>(step: &Uint<LIMBS>) -> Result<Odd<Uint<LIMBS>>, Error> {
+    let lowest = Uint::<LIMBS>::from_u8(3).shl(Uint::<LIMBS>::BITS - 2);
+    let (stride, strides) = (NonZero::new(*step).expect("the step is not 0"), remainders(step));
+    loop {
+        let start = crate::random_number()? | lowest;
+        let mut candidate = start.wrapping_sub(&start.rem(&stride)) | Uint::ONE;
+        let mut left = remainders(&candidate);
+        for _ in 0..MAX_CANDIDATES {
+            candidate = candidate.wrapping_add(step);
+            if advance(&mut left, &strides)
+                && candidate >= lowest
+                && let Some(odd) = candidate.to_odd().into_option()
+                && passes_fermat(odd)
+                && is_prime(Flavor::Any, &candidate)
+            {
+                return Ok(odd);
+            }
+        }
+    }
+}
+
+fn remainders<const LIMBS: usize>(number: &Uint<LIMBS>) -> Vec<i32> {
+    let mut remainders = vec![0; SMALL_PRIMES.len()];
+    for digit in number.to_be_bytes().as_chunks().0.iter().skip_while(|digit| **digit == [0; 4]) {
+        for (remainder, prime) in remainders.iter_mut().zip(&*SMALL_PRIMES) {
+            let partial = (*remainder as u64) << 32 | u64::from(u32::from_be_bytes(*digit));
+            *remainder = (partial % *prime as u64) as i32;
+        }
+    }
+    remainders
+}
+
+/// Moves the remainders on by one step, and tells whether none is then 0.
+fn advance(remainders: &mut [i32], strides: &[i32]) -> bool {
+    let mut has_no_factor = true;
+    for ((remainder, stride), prime) in remainders.iter_mut().zip(strides).zip(&*SMALL_PRIMES) {
+        let sum = *remainder + stride;
+        *remainder = if sum >= *prime { sum - prime } else { sum };
+        has_no_factor &= *remainder != 0;
+    }
+    has_no_factor
+}
+
+/// Whether 2^n is 2 modulo n, in constant time. With this base, doubling takes the place of multiplying.
+fn passes_fermat<const LIMBS: usize>(number: Odd<Uint<LIMBS>>) -> bool {
+    let params = FixedMontyParams::new(number);
+    let (mut power, mut multiplier) =
+        (FixedMontyForm::one(&params), Multiplier::<LIMBS>::from(&params));
+    let two = power.double();
+    for bit in (0..Uint::<LIMBS>::BITS).rev() {
+        multiplier.square_assign(&mut power);
+        let square = power.as_montgomery_mut();
+        square.ct_assign(&square.double_mod(number.as_nz_ref()), number.bit(bit));
+    }
+    power == two
+}
