@@ -14,6 +14,7 @@ use tokio::time::Instant;
 
 use super::custody::Custody;
 use super::mailbox::Sighting;
+use super::setback::Remedy;
 use super::upkeep::sight;
 use super::worker::Worker;
 use crate::cluster::{Mode, Target, deleted_at};
@@ -94,7 +95,9 @@ impl Worker {
     /// Deleting an object is one way out of a change to its immutable fields, so the upgrade gets to create it.
     /// Returns what [`Worker::check_drift`] does, if that is the case.
     fn yield_to_stalled_upgrade(&mut self, read: &[(Target, Option<Value>)]) -> Option<bool> {
-        self.setback.as_ref().filter(|setback| setback.obstacle.reason == "ImmutableField")?;
+        if !self.awaits(Remedy::Deletion) {
+            return None;
+        }
         let was_there = |target: &Target| {
             self.upkeep.objects.get(&target.id).is_some_and(|tracked| tracked.known.is_some())
         };

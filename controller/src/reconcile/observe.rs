@@ -17,10 +17,7 @@ use crate::plan::{Entry, History, Manifest, Stored};
 #[derive(Default)]
 pub struct Records {
     pub history: History,
-    /// Whether the history is as the cluster has it.
-    current: bool,
-    /// Whether the next list must hold every write made so far, and not just those that the watch has brought.
-    strict: bool,
+    freshness: Freshness,
     /// The salted digest of the record with this resourceVersion.
     pub digest: Option<(u64, Option<String>)>,
     /// Whether a watch saw a CLI uninstall the release.
@@ -34,21 +31,37 @@ pub struct Records {
     subscription: Option<Subscription>,
 }
 
+/// How far the history can be relied on, least first.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Freshness {
+    /// The next list must hold every write made so far.
+    Forgotten,
+    /// The next list need only hold what the watch has brought.
+    #[default]
+    InDoubt,
+    /// It is as the cluster has it.
+    Current,
+}
+
 impl Records {
     /// Makes the next observation ask the server's storage.
     pub fn forget(&mut self) {
-        (self.current, self.strict) = (false, true);
+        self.freshness = Freshness::Forgotten;
     }
 
     /// Makes the next observation ask the server, whose cache will do. Storage may have to read every Secret of the
     /// namespace. The watch brings what the cache lacks, and no record is created over another.
     pub fn doubt(&mut self) {
-        self.current = false;
+        self.freshness = self.freshness.min(Freshness::InDoubt);
     }
 
     /// The resourceVersion that a list from the server's cache must have reached, if such a list will do.
     fn cached_from(&self) -> Option<u64> {
-        let watched = self.subscription.as_ref().filter(|_| !self.strict)?.position()?;
+        let watched = self
+            .subscription
+            .as_ref()
+            .filter(|_| self.freshness != Freshness::Forgotten)?
+            .position()?;
         self.history.0.iter().map(|entry| entry.version).chain([watched]).max()
     }
 }
@@ -61,14 +74,14 @@ impl Worker {
             self.records.subscription = Some(self.follow_records().await);
         }
         self.read_record_mail();
-        if !self.records.current {
+        if self.records.freshness != Freshness::Current {
             let history = self.list_history(self.records.cached_from()).await?;
             if history.0 != self.records.history.0 {
                 self.records.survived = false;
                 self.reconsider();
             }
             self.records.history = history;
-            (self.records.current, self.records.strict) = (true, false);
+            self.records.freshness = Freshness::Current;
         }
         let digest = self.newest_digest().await?;
         self.match_ledger(digest.as_deref());
@@ -91,7 +104,7 @@ impl Worker {
     /// Fails if somebody else is known to have touched the records since they were observed.
     pub(super) fn check_records(&mut self) -> Result<()> {
         self.read_record_mail();
-        if self.records.current { Ok(()) } else { Err(Error::Outdated) }
+        if self.records.freshness == Freshness::Current { Ok(()) } else { Err(Error::Outdated) }
     }
 
     async fn follow_records(&self) -> Subscription {
@@ -114,11 +127,10 @@ impl Worker {
     pub(super) fn read_record_mail(&mut self) {
         let mut mail = self.mailbox.open();
         let (records, ledger) = (&mut self.records, &self.status.ledger);
-        records.current &= !std::mem::take(&mut mail.records_gap);
+        let mut is_echo = !std::mem::take(&mut mail.records_gap);
         for (seen, deleted) in std::mem::take(&mut mail.records).into_values() {
             let known = records.history.get(seen.number).filter(|known| known.uid == seen.uid);
-            records.current &=
-                known.map_or(deleted, |known| !deleted && known.version >= seen.version);
+            is_echo &= known.map_or(deleted, |known| !deleted && known.version >= seen.version);
             let is_seen = |revision: &Revision| revision.uid.as_ref() == Some(&seen.uid);
             // An uninstall marks the newest record that it has read, which may be above or below ours.
             let was_alive = known.is_some_and(|known| known.status != Status::Uninstalled);
@@ -128,6 +140,9 @@ impl Worker {
             } else if deleted && seen.status != Status::Superseded {
                 records.deletion_seen |= ledger.written().next_back().is_some_and(is_seen);
             }
+        }
+        if !is_echo {
+            records.doubt();
         }
     }
 

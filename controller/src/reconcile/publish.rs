@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
+use hrr_crd::status::Status;
 use hrr_crd::status::conditions::{READY, RECONCILING, STALLED};
-use hrr_crd::status::{Health, Status};
 use hrr_crd::{HelmRenderedRelease, KIND};
-use hrr_objects::health::UNOBSERVED;
 use jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
@@ -81,8 +80,11 @@ impl Worker {
         {
             return Ok(());
         }
-        let first_health = obstacle.is_none().then(|| awaits_controllers(&self.status)).flatten();
-        let quiet_until = self.quiet_until.max(first_health.filter(|_| is_idle));
+        // Controllers lag when the API server is busy, which is when a write less counts.
+        let first_health = report::awaits_controllers_since(&self.status)
+            .filter(|_| is_idle && obstacle.is_none())
+            .map(|since| pacing::deadline(since, CONTROLLER_LAG));
+        let quiet_until = self.quiet_until.max(first_health);
         let standing = Standing {
             generation: resource.metadata.generation,
             deleting: resource.metadata.deletion_timestamp.is_some(),
@@ -232,17 +234,6 @@ impl Worker {
             }
         }
     }
-}
-
-/// Until when a new revision's status is worth holding back, because all that it lacks is a first word from its
-/// objects' controllers. Those lag when the API server is busy, which is when a write less counts.
-fn awaits_controllers(status: &Status) -> Option<Instant> {
-    let since =
-        status.ledger.deployed.as_ref().filter(|deployed| !deployed.proven)?.since.as_ref()?;
-    let mut unwell = status.objects.iter().filter(|object| object.health != Some(Health::Healthy));
-    unwell
-        .all(|object| object.message == UNOBSERVED)
-        .then(|| pacing::deadline(since.0, CONTROLLER_LAG))
 }
 
 /// Whether a restart before the next write could work the ledger out from the records. A hold is known nowhere else.

@@ -4,6 +4,7 @@ use hrr_crd::status::conditions::{
     DRIFTED, READY, RECONCILING, SOURCE_AVAILABLE, STALLED, SUSPENDED,
 };
 use hrr_crd::status::{Cause, Health, Object, Status};
+use hrr_objects::health::UNOBSERVED;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
@@ -176,6 +177,14 @@ fn one_of(object: &Object, message: &str, others: usize) -> String {
     format!("{}: {message}{more}", name(object))
 }
 
+/// When a new revision was deployed, if all that it lacks is a first word from its objects' controllers.
+pub fn awaits_controllers_since(status: &Status) -> Option<Timestamp> {
+    let since =
+        status.ledger.deployed.as_ref().filter(|deployed| !deployed.proven)?.since.as_ref()?;
+    let mut unwell = status.objects.iter().filter(|object| object.health != Some(Health::Healthy));
+    unwell.all(|object| object.message == UNOBSERVED).then_some(since.0)
+}
+
 #[cfg(test)]
 mod tests {
     use hrr_crd::status::{Hold, Ledger, Revision};
@@ -204,6 +213,26 @@ mod tests {
             .into_iter()
             .map(|c| format!("{}={}:{}", c.type_, c.status, c.reason));
         words.collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn only_a_new_revision_with_no_other_news_awaits_its_controllers() {
+        let since = Timestamp::UNIX_EPOCH;
+        for (messages, proven, expected) in [
+            ([UNOBSERVED, UNOBSERVED], false, Some(since)),
+            ([UNOBSERVED, "0 of 1 pods are ready"], false, None),
+            ([UNOBSERVED, UNOBSERVED], true, None),
+        ] {
+            let mut status = running(&[Health::Progressing, Health::Progressing, Health::Healthy]);
+            status
+                .objects
+                .iter_mut()
+                .zip(messages)
+                .for_each(|(object, message)| object.message = message.into());
+            status.ledger.deployed =
+                Some(Revision { since: Some(Time(since)), proven, ..Revision::default() });
+            assert_eq!(awaits_controllers_since(&status), expected, "{messages:?} {proven}");
+        }
     }
 
     #[test]

@@ -9,12 +9,26 @@ use crate::error::Error;
 
 pub struct Setback {
     pub obstacle: Obstacle,
+    pub remedy: Option<Remedy>,
     pub retry_at: Instant,
     /// What `retry_at` was before any change brought it forward.
     pub backoff_ends: Instant,
 }
 
+/// A change in the cluster that would end a setback, and is watched for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Remedy {
+    /// The missing kind is served.
+    NewKind,
+    /// The object whose fields cannot change is deleted.
+    Deletion,
+}
+
 impl Worker {
+    pub(super) fn awaits(&self, remedy: Remedy) -> bool {
+        self.setback.as_ref().is_some_and(|setback| setback.remedy == Some(remedy))
+    }
+
     /// Notes that a step failed, and when to try again.
     pub(super) fn set_back(&mut self, error: &Error) {
         self.records.forget();
@@ -32,8 +46,17 @@ impl Worker {
         }
         self.failures = self.failures.saturating_add(1);
         let retry_at = pacing::later(delay);
-        self.setback =
-            Some(Setback { obstacle: self.obstacle(error), retry_at, backoff_ends: retry_at });
+        let remedy = match error {
+            Error::UnknownKind(_) => Some(Remedy::NewKind),
+            Error::Immutable { .. } => Some(Remedy::Deletion),
+            _ => None,
+        };
+        self.setback = Some(Setback {
+            obstacle: self.obstacle(error),
+            remedy,
+            retry_at,
+            backoff_ends: retry_at,
+        });
         self.log(error);
     }
 

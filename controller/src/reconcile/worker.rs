@@ -24,7 +24,7 @@ use super::prepare::InputState;
 use super::publish::Event;
 use super::registry::Key;
 use super::report::Obstacle;
-use super::setback::Setback;
+use super::setback::{Remedy, Setback};
 use super::upkeep::Upkeep;
 use super::{Context, identity, pacing};
 use crate::cluster::Subscription;
@@ -139,8 +139,8 @@ impl Worker {
                     self.release.catalog = catalogs.borrow().clone();
                     let changed = !changed_answers(&self.status.asked, &self.release.catalog).is_empty();
                     // A render, or a later step, may have failed for want of an API.
-                    let lacked_kind = self.setback.as_ref().is_some_and(|setback| setback.obstacle.reason == "UnknownKind");
-                    if changed && self.release.resource.follow_cluster() || self.inputs.failed || lacked_kind {
+                    let lacked_api = self.inputs.failed || self.awaits(Remedy::NewKind);
+                    if changed && self.release.resource.follow_cluster() || lacked_api {
                         self.mailbox.post(|mail| mail.stir());
                     }
                     // An object may be missing because its kind was.
