@@ -2,12 +2,10 @@
 
 use std::sync::LazyLock;
 
-use crypto_bigint::modular::{FixedMontyForm, FixedMontyParams};
-use crypto_bigint::{CtAssign, MontyForm, MontyMultiplier, NonZero, Odd, Uint};
+use crypto_bigint::modular::FixedMontyParams;
+use crypto_bigint::{CtAssign, NonZero, Odd, Uint};
 use crypto_primes::{Flavor, is_prime};
 use getrandom::Error;
-
-type Multiplier<'a, const LIMBS: usize> = <FixedMontyForm<LIMBS> as MontyForm>::Multiplier<'a>;
 
 /// Candidates from one random start. Many times the usual gap between primes.
 const MAX_CANDIDATES: usize = 1 << 14;
@@ -69,14 +67,53 @@ fn advance(remainders: &mut [i32], strides: &[i32]) -> bool {
 
 /// Whether 2^n is 2 modulo n, in constant time. With this base, doubling takes the place of multiplying.
 fn passes_fermat<const LIMBS: usize>(number: Odd<Uint<LIMBS>>) -> bool {
-    let params = FixedMontyParams::new(number);
-    let (mut power, mut multiplier) =
-        (FixedMontyForm::one(&params), Multiplier::<LIMBS>::from(&params));
-    let two = power.double();
+    let (params, modulus) = (FixedMontyParams::new(number), number.as_nz_ref());
+    let mut power = *params.one();
     for bit in (0..Uint::<LIMBS>::BITS).rev() {
-        multiplier.square_assign(&mut power);
-        let square = power.as_montgomery_mut();
-        square.ct_assign(&square.double_mod(number.as_nz_ref()), number.bit(bit));
+        power = square(&power, &params);
+        power.ct_assign(&power.double_mod(modulus), number.bit(bit));
     }
-    power == two
+    power == params.one().double_mod(modulus)
+}
+
+/// Squares a number in Montgomery form. The library's own way multiplies each pair of words twice.
+fn square<const LIMBS: usize>(
+    number: &Uint<LIMBS>,
+    params: &FixedMontyParams<LIMBS>,
+) -> Uint<LIMBS> {
+    let (low, high) = number.widening_square();
+    let (mut low, modulus) = (low.to_words(), params.modulus().as_words());
+    // Each turn adds the multiple of the modulus that clears the lowest word, and drops that word.
+    for _ in 0..LIMBS {
+        let times = low[0].wrapping_mul(params.mod_neg_inv().0);
+        let (_, mut carry) = times.carrying_mul_add(modulus[0], low[0], 0);
+        for at in 1..LIMBS {
+            (low[at - 1], carry) = times.carrying_mul_add(modulus[at], low[at], carry);
+        }
+        low[LIMBS - 1] = carry;
+    }
+    high.add_mod(&Uint::from_words(low), params.modulus().as_nz_ref())
+}
+
+#[cfg(test)]
+mod tests {
+    use crypto_bigint::U256;
+
+    use super::*;
+
+    #[test]
+    fn the_filters_discard_no_prime_and_little_else_passes() {
+        let (step, mut primes) = (U256::from_u8(2), 0);
+        for start in [U256::MAX.wrapping_sub(&U256::from_u32(4000)), U256::MAX.shr(1)] {
+            let (mut candidate, mut left, strides) = (start, remainders(&start), remainders(&step));
+            for _ in 0..2000 {
+                candidate = candidate.wrapping_add(&step);
+                let passes =
+                    advance(&mut left, &strides) && passes_fermat(candidate.to_odd().unwrap());
+                assert_eq!(passes, is_prime(Flavor::Any, &candidate), "{candidate}");
+                primes += usize::from(passes);
+            }
+        }
+        assert!(primes > 20, "{primes}");
+    }
 }

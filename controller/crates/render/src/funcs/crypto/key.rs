@@ -2,10 +2,10 @@
 
 use aws_lc_rs::encoding::{AsDer, Pkcs8V1Der};
 use aws_lc_rs::rand::SystemRandom;
-use aws_lc_rs::rsa::KeySize;
 use aws_lc_rs::signature::{
     self, EcdsaKeyPair, EcdsaSigningAlgorithm, Ed25519KeyPair, KeyPair, RsaKeyPair,
 };
+use hrr_keygen::Numbers;
 use yasna::models::ObjectIdentifier;
 use yasna::{DERWriter, DERWriterSeq, Tag};
 
@@ -64,6 +64,7 @@ static CURVES: [Curve; 3] = [
         algorithm: &signature::ECDSA_P521_SHA512_ASN1_SIGNING,
     },
 ];
+pub const RSA_LABEL: &str = "RSA PRIVATE KEY";
 const RSA: &[u64] = &[1, 2, 840, 113549, 1, 1, 1];
 const RSA_WITH_SHA256: &[u64] = &[1, 2, 840, 113549, 1, 1, 11];
 const ELLIPTIC_CURVE: &[u64] = &[1, 2, 840, 10045, 2, 1];
@@ -77,10 +78,6 @@ pub enum Key {
 }
 
 impl Key {
-    pub fn generate_large_rsa() -> Result<Self, Error> {
-        Ok(Self::Rsa(RsaKeyPair::generate(KeySize::Rsa4096)?))
-    }
-
     pub fn generate_ecdsa() -> Result<Self, Error> {
         Ok(Self::Ecdsa(EcdsaKeyPair::generate(CURVES[0].algorithm)?, &CURVES[0]))
     }
@@ -104,7 +101,7 @@ impl Key {
         };
         let ed25519 = || Ed25519KeyPair::from_pkcs8(der).ok().map(Self::Ed25519);
         match block.tag() {
-            "RSA PRIVATE KEY" => RsaKeyPair::from_der(der).ok().map(Self::Rsa),
+            RSA_LABEL => RsaKeyPair::from_der(der).ok().map(Self::Rsa),
             "EC PRIVATE KEY" => ecdsa(),
             "PRIVATE KEY" => {
                 RsaKeyPair::from_pkcs8(der).ok().map(Self::Rsa).or_else(ecdsa).or_else(ed25519)
@@ -118,7 +115,7 @@ impl Key {
     pub fn to_pem(&self) -> Result<String, Error> {
         Ok(match self {
             Self::Rsa(key) => {
-                to_pem("RSA PRIVATE KEY", unwrap_pkcs8(AsDer::<Pkcs8V1Der>::as_der(key)?.as_ref())?)
+                to_pem(RSA_LABEL, unwrap_pkcs8(AsDer::<Pkcs8V1Der>::as_der(key)?.as_ref())?)
             }
             Self::Ecdsa(key, curve) => {
                 let secret = aws_lc_rs::encoding::AsBigEndian::as_be_bytes(&key.private_key())?;
@@ -188,23 +185,18 @@ impl Key {
     }
 }
 
-/// A new RSA key of 2048 bits.
-pub fn small_rsa_pem() -> Result<String, Error> {
-    Ok(numbers_to_pem("RSA PRIVATE KEY", &hrr_keygen::rsa_2048()?))
-}
-
-/// A new DSA key.
-pub fn dsa_pem() -> Result<String, Error> {
-    Ok(numbers_to_pem("DSA PRIVATE KEY", &hrr_keygen::dsa()?))
-}
-
-fn numbers_to_pem(label: &str, numbers: &[Vec<u8>]) -> String {
+/// The PEM form of a new RSA or DSA key.
+pub fn numbers_to_pem(
+    label: &str,
+    numbers: Result<Numbers, getrandom::Error>,
+) -> Result<String, Error> {
+    let numbers = numbers?;
     let der = sequence(|fields| {
         // The version.
         fields.next().write_u8(0);
         numbers.iter().for_each(|number| fields.next().write_bigint_bytes(number, true));
     });
-    to_pem(label, der)
+    Ok(to_pem(label, der))
 }
 
 fn unwrap_pkcs8(der: &[u8]) -> Result<Vec<u8>, Error> {

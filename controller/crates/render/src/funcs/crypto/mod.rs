@@ -7,14 +7,14 @@ mod x509;
 use gotemplate::Param::{Int, List, Named, String as Text, Uint32};
 use gotemplate::{Args, Call, Error, Function, Object, Param, Result, Str, Value};
 
-use self::key::Key;
+use self::key::{Key, RSA_LABEL, numbers_to_pem};
 use self::x509::{Issuer, Subject};
 use super::encoding::decode_base64;
 use super::memo::remember;
 
 const CERTIFICATE: Param = Named("sprig.certificate");
 
-const DSA_KEY_STEPS: usize = 32_000_000;
+const DSA_KEY_STEPS: usize = 10_000_000;
 /// RSA of 4096 bits.
 const LARGE_KEY_STEPS: usize = 16_000_000;
 /// RSA of 2048 bits.
@@ -95,8 +95,10 @@ impl From<key::Error> for Error {
 
 fn private_key(call: &mut Call, args: Args) -> Result<Value> {
     let (steps, generate): (_, Generator) = match args.str(0).as_bytes() {
-        b"" | b"rsa" => (LARGE_KEY_STEPS, || Ok(Key::generate_large_rsa()?.to_pem()?)),
-        b"dsa" => (DSA_KEY_STEPS, || Ok(key::dsa_pem()?)),
+        b"" | b"rsa" => {
+            (LARGE_KEY_STEPS, || Ok(numbers_to_pem(RSA_LABEL, hrr_keygen::rsa_4096())?))
+        }
+        b"dsa" => (DSA_KEY_STEPS, || Ok(numbers_to_pem("DSA PRIVATE KEY", hrr_keygen::dsa())?)),
         b"ecdsa" => (CURVE_KEY_STEPS, || Ok(Key::generate_ecdsa()?.to_pem()?)),
         b"ed25519" => (CURVE_KEY_STEPS, || Ok(Key::generate_ed25519()?.to_pem()?)),
         other => return Ok([b"Unknown type ", other].concat().into()),
@@ -154,7 +156,9 @@ fn certify(
     )?;
     let key = match key {
         Some(given) => Key::from_pem(given)?.to_pem()?.into(),
-        None => new_key(call, args, SMALL_KEY_STEPS, || Ok(key::small_rsa_pem()?))?,
+        None => new_key(call, args, SMALL_KEY_STEPS, || {
+            Ok(numbers_to_pem(RSA_LABEL, hrr_keygen::rsa_2048())?)
+        })?,
     };
     let cert = remember(call, "certificate", &[&args[..], &[key.clone().into()]].concat(), || {
         let signer = authority.map(Certificate::signer).transpose()?;
