@@ -11,6 +11,8 @@ use crate::Error;
 
 /// The least that one gzip stream counts for, as an archive may be made of many empty ones.
 const MEMBER_COST: usize = 4096;
+/// Few charts are more than this many times their packed size.
+const USUAL_RATIO: usize = 32;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
 
 /// The archive's files, named from below its top directory.
@@ -45,9 +47,10 @@ fn inflate(mut input: &[u8], quota: &mut Quota) -> Result<Vec<u8>, Error> {
     if !input.starts_with(GZIP_MAGIC) {
         return Err(Error::Archive("not a gzip file".into()));
     }
-    // The last four bytes claim the size. Deflate cannot expand anything more than about a thousand times.
+    // The last four bytes claim the size, and may lie.
     let claimed = input.last_chunk().map_or(0, |size| u32::from_le_bytes(*size) as usize);
-    let mut tar = vec![0; claimed.min(input.len().saturating_mul(1024)).min(quota.bytes_left())];
+    let mut tar =
+        vec![0; claimed.min(input.len().saturating_mul(USUAL_RATIO)).min(quota.bytes_left())];
     let mut start = 0;
     while input.starts_with(GZIP_MAGIC) {
         let mut member = GzDecoder::new(&mut input).take(quota.bytes_left() as u64 + 1);
@@ -58,6 +61,8 @@ fn inflate(mut input: &[u8], quota: &mut Quota) -> Result<Vec<u8>, Error> {
         quota.take_bytes((tar.len() - start).max(MEMBER_COST))?;
         start = tar.len();
     }
+    // Only its length is counted.
+    tar.shrink_to_fit();
     Ok(tar)
 }
 
@@ -81,4 +86,20 @@ fn chart_path(path: &str) -> Option<String> {
         rest.starts_with(['/', '\\']) || matches!(name.as_bytes(), [_, b':', b'/', ..]);
     (top != "Chart.yaml" && !name.is_empty() && !name.starts_with("..") && !is_absolute)
         .then_some(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_false_claim_of_size_holds_no_memory() {
+        let mut packed = Vec::new();
+        flate2::read::GzEncoder::new(&b"text"[..], <_>::default())
+            .read_to_end(&mut packed)
+            .unwrap();
+        packed.extend([0xff; 1500]);
+        let tar = inflate(&packed, &mut Quota::default()).unwrap();
+        assert_eq!((&tar[..], tar.capacity()), (&b"text"[..], 4));
+    }
 }
