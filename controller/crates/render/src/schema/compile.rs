@@ -42,6 +42,7 @@ pub(super) fn compile(text: &[u8], meter: &Meter, fetch: Fetch<'_>) -> Result<Pr
         shelf: shelf.iter(),
         parsed: 0,
         resources: Vec::new(),
+        drafts: HashMap::new(),
         by_url: HashMap::new(),
         by_address: HashMap::default(),
         spans: Vec::new(),
@@ -62,6 +63,8 @@ pub(super) struct Compiler<'d> {
     shelf: std::slice::Iter<'d, OnceCell<Data>>,
     parsed: usize,
     resources: Vec<Resource<'d>>,
+    /// What each metaschema that was loaded leads to.
+    drafts: HashMap<String, Option<Draft>>,
     by_url: HashMap<Url, usize>,
     by_address: HashMap<*const Data, NodeId, foldhash::fast::RandomState>,
     /// For each node, the references written inside it.
@@ -136,13 +139,12 @@ impl<'d> Compiler<'d> {
             return Err("$id may hold a fragment only under draft-07 or earlier".into());
         }
         // `$schema` counts only beside an address, but Helm loads it wherever it stands.
-        let is_root = std::ptr::eq(self.resources[scope.resource].root, schema);
-        let named_draft = if is_root { scope.draft } else { self.draft_of(schema, scope.draft)? };
+        let named_draft = self.draft_of(schema)?;
         if old && table.contains_key(b"$ref".as_slice()) {
             return Ok(());
         }
         if !address.is_empty() {
-            scope.draft = named_draft;
+            scope.draft = named_draft.unwrap_or(scope.draft);
             let url = self.join(scope.resource, address)?;
             if self
                 .by_url
@@ -155,7 +157,7 @@ impl<'d> Compiler<'d> {
                 &mut scope.resource,
                 self.add_resource(url, schema, scope.draft)?,
             );
-            if is_root {
+            if std::ptr::eq(self.resources[outer].root, schema) {
                 self.by_url.insert(self.resources[outer].url.clone(), scope.resource);
             }
         }
@@ -248,7 +250,7 @@ impl<'d> Compiler<'d> {
     }
 
     fn add_document(&mut self, url: Url, root: &'d Data) -> Result<()> {
-        let draft = self.draft_of(root, Draft::V2020)?;
+        let draft = self.draft_of(root)?.unwrap_or(Draft::V2020);
         let resource = self.add_resource(url, root, draft)?;
         self.node(root, Scope { resource, draft, dormant_under: 0 }).map(drop)
     }
@@ -271,19 +273,20 @@ impl<'d> Compiler<'d> {
     }
 
     /// The draft that `$schema` names, if need be by way of other metaschemas.
-    fn draft_of(&mut self, schema: &Data, inherited: Draft) -> Result<Draft> {
-        let Data::Map(table) = schema else { return Ok(inherited) };
-        let Some(address) = text_at(table, "$schema") else { return Ok(inherited) };
-        if let Some(draft) = known_draft(&address) {
+    fn draft_of(&mut self, schema: &Data) -> Result<Option<Draft>> {
+        let Data::Map(table) = schema else { return Ok(None) };
+        let Some(address) = text_at(table, "$schema") else { return Ok(None) };
+        if let Some(draft) = known_draft(&address).map(Some).or(self.drafts.get(&address).copied())
+        {
             return Ok(draft);
         }
         let metaschema = Url::parse(&address).map_err(Error::new).and_then(|url| self.load(&url));
-        self.draft_of(
-            metaschema.map_err(|error| {
+        let draft =
+            self.draft_of(metaschema.map_err(|error| {
                 error.after(format_args!("cannot load the $schema {address}: "))
-            })?,
-            inherited,
-        )
+            })?)?;
+        self.drafts.insert(address, draft);
+        Ok(draft)
     }
 
     fn load(&mut self, url: &Url) -> Result<&'d Data> {

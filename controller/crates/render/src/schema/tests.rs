@@ -109,6 +109,12 @@ fn references_cannot_loop_or_double_without_end() {
 }
 
 #[test]
+fn a_metaschema_is_loaded_once() {
+    let uses = [r#"{"$schema": "urn:x"}"#; 100].join(",");
+    assert_eq!(complaint(&format!(r#"{{"allOf": [{uses}]}}"#), ""), "");
+}
+
+#[test]
 fn a_faulty_schema_is_reported_with_the_place() {
     assert!(
         complaint(r#"{"properties": {"a": {"required": true}}}"#, "")
