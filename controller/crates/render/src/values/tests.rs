@@ -93,3 +93,12 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_file_that_was_converted_twice_reads_as_a_clean_one() {
+    for text in ["a: |\r\r\n  x\r\r\n  y\r\r\n", "\u{feff}\u{feff}a: |\n  x\n  y"] {
+        let mut values = Values::default();
+        values.merge_yaml(text.as_bytes()).unwrap();
+        assert_eq!(values.to_json(), serde_json::json!({"a": "x\ny\n"}), "{text:?}");
+    }
+}

@@ -32,6 +32,10 @@ impl<'d> Node<'d> {
 
     pub(crate) fn text(self, what: &str) -> Result<Cow<'d, str>, Error> {
         match self.view()? {
+            // Too large for the 32 bits that Helm prints, as a commit such as 1234e56 is.
+            View::Scalar(Scalar::Float(float)) if (*float as f32).is_infinite() => {
+                Ok(if *float > 0.0 { "+Inf" } else { "-Inf" }.into())
+            }
             View::Scalar(scalar) => Ok(scalar.to_text()),
             _ => Err(self.error(format!("{what} must be text, not a list or a map"))),
         }

@@ -9,13 +9,20 @@ pub(crate) fn documents(
     text: &[u8],
     mut read: impl FnMut(&Document<'_>) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    // That reader ends every line with a line feed, which a block scalar on the last line then keeps.
-    let ended;
-    let text = if text.ends_with(b"\n") {
+    // That reader ends every line with one line feed, which shows in block scalars.
+    let rewritten: Vec<u8>;
+    let text = if text.ends_with(b"\n") && memchr::memchr(b'\r', text).is_none() {
         text
     } else {
-        ended = [text, b"\n"].concat();
-        &ended
+        let lines = text.split_inclusive(|byte| *byte == b'\n');
+        let bare = lines
+            .map(|line| line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line));
+        rewritten = bare.fold(Vec::with_capacity(text.len() + 1), |mut all, line| {
+            all.extend_from_slice(line);
+            all.push(b'\n');
+            all
+        });
+        &rewritten
     };
     let mut part = |start: usize, end: usize| {
         Document::parse(&text[start..end])

@@ -112,5 +112,5 @@ fn cursor(bytes: &[u8]) -> Result<Cursor<'_>> {
             has_rare_breaks |= !c.is_ascii() && super::quote::is_break(c);
         }
     }
-    Ok(Cursor::new(text.strip_prefix('\u{feff}').unwrap_or(text), has_rare_breaks))
+    Ok(Cursor::new(text.trim_start_matches('\u{feff}'), has_rare_breaks))
 }
