@@ -279,38 +279,35 @@ impl Machine<'_> {
     /// Fails with the name of the type that does not fit.
     #[inline(always)]
     fn push_argument(&mut self, value: Maybe, param: Param) -> Result<(), &'static str> {
-        let value = match (param, value) {
-            (Param::Any, Some(Value::Object(object))) => {
-                object.copied().unwrap_or(Value::Object(object))
-            }
-            (Param::Any, value) => value.unwrap_or_default(),
-            (Param::String, Some(value @ Value::Str(_)))
-            | (Param::Bool, Some(value @ Value::Bool(_)))
-            | (Param::Int, Some(value @ Value::Int(_)))
-            | (Param::Int64 | Param::Uint32, Some(value @ Value::Int64(_)))
-            | (Param::Float, Some(value @ Value::Float(_))) => value,
-            (Param::Map, Some(Value::Map(map))) if map.ty().element == Element::Any => {
+        // Checked where it lies, since moving a value costs more than checking it.
+        let is_given = value.is_some();
+        let value = self.arguments.push_mut(value.unwrap_or_default());
+        *value = match (param, &*value) {
+            (Param::Any, Value::Object(object)) if let Some(copy) = object.copied() => copy,
+            (Param::Any, _)
+            | (Param::String, Value::Str(_))
+            | (Param::Bool, Value::Bool(_))
+            | (Param::Int, Value::Int(_))
+            | (Param::Int64 | Param::Uint32 | Param::NamedInt64(_), Value::Int64(_))
+            | (Param::Float, Value::Float(_)) => return Ok(()),
+            (Param::Map, Value::Map(map)) if map.ty().element == Element::Any => {
                 map.with_type(MapType::ANY).into()
             }
-            (Param::List, Some(Value::List(list))) if list.ty().element == Element::Any => {
+            (Param::List, Value::List(list)) if list.ty().element == Element::Any => {
                 list.with_type(ListType::ANY).into()
             }
-            (Param::Strings, Some(Value::List(list))) if list.ty().element == Element::String => {
+            (Param::Strings, Value::List(list)) if list.ty().element == Element::String => {
                 list.with_type(ListType::STRINGS).into()
             }
-            (Param::NamedInt64(_), Some(value @ Value::Int64(_))) => value,
-            (Param::Named(name) | Param::NamedInt64(name), Some(value))
-                if value.type_name() == name =>
-            {
-                value
+            (Param::Map, _) if !is_given => Map::nil().into(),
+            (Param::List, _) if !is_given => List::nil(ListType::ANY).into(),
+            (Param::Strings, _) if !is_given => List::nil(ListType::STRINGS).into(),
+            (_, Value::Nil) => return Err("nil"),
+            (Param::Named(name) | Param::NamedInt64(name), value) if value.type_name() == name => {
+                return Ok(());
             }
-            (Param::Map, None) => Map::nil().into(),
-            (Param::List, None) => List::nil(ListType::ANY).into(),
-            (Param::Strings, None) => List::nil(ListType::STRINGS).into(),
-            (_, None | Some(Value::Nil)) => return Err("nil"),
-            (_, Some(value)) => return Err(value.type_name()),
+            (_, value) => return Err(value.type_name()),
         };
-        self.arguments.push(value);
         Ok(())
     }
 

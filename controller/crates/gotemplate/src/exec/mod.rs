@@ -33,7 +33,7 @@ type Maybe = Option<Value>;
 
 /// What a name in a template calls.
 #[derive(Clone, Copy, Debug)]
-#[repr(u32)]
+#[repr(u32)] // As for `Str`.
 pub enum Callee {
     /// A function of its arguments and the execution's state.
     Function(&'static Function),

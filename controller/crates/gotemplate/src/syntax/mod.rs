@@ -97,7 +97,7 @@ pub(crate) struct Template {
 }
 
 #[derive(Clone, Copy, Debug)]
-#[repr(u32)]
+#[repr(u32)] // As for `Str`.
 pub(crate) enum Node {
     Text(Span),
     Action(Pipeline),

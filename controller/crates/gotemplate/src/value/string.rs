@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::heap;
 
-const INLINE: usize = 22;
+const INLINE: usize = 15;
 pub(super) const HEAD_BYTES: usize = size_of::<u64>();
 const MAX_SHOWN: usize = 200;
 const MAX_REPAIRED: usize = 64 << 10;
@@ -18,9 +18,11 @@ const MAX_REPAIRED: usize = 64 << 10;
 #[derive(Clone)]
 pub struct Str(Repr);
 
+/// The tag is a whole word, so that the processor can move a value that was just made without a stall.
 #[derive(Clone)]
+#[repr(u64)]
 enum Repr {
-    Inline { len: u8, bytes: [u8; INLINE] },
+    Inline { bytes: [u8; INLINE], len: u8 },
     Shared { buffer: Arc<Buffer>, start: u32, end: u32 },
 }
 
