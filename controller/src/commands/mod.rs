@@ -1,4 +1,4 @@
-//! The command line. Each subcommand has a module with its `Args` and a `run` function.
+//! The command line. Each subcommand has a module with its `Args` and a `run` function; `template` has a crate.
 //!
 //! Nothing is set up before a subcommand asks for it: those that talk to a cluster go through [`block_on`], and the
 //! others start no runtime and no TLS. Flags too are set up late, so a doc comment on an `Args` would replace the
@@ -27,8 +27,6 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 #[derive(Parser)]
 #[command(name = "hrr", version, defer = true)]
 enum Command {
-    /// Render a local chart and print it, as `helm template` does
-    Template(Box<hrr_template::Args>),
     /// Run the operator
     Run(Box<run::Args>),
     /// Print the resource for an Argo CD Application, a Flux HelmRelease or a Helm release
@@ -57,7 +55,6 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
-            Self::Template(args) => render(&args)?,
             Self::Run(args) => run::run(&args)?,
             Self::Import(args) => import::run(&args)?,
             Self::Diff(args) => return Ok(diff::run(&args)),
@@ -69,7 +66,7 @@ impl Command {
             Self::Crd(args) => crd::run(&args)?,
             Self::Completion { shell } => {
                 let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Self::command(), "hrr", &mut script);
+                clap_complete::generate(shell, &mut description(), "hrr", &mut script);
                 print(script)?;
             }
         }
@@ -81,8 +78,10 @@ impl Command {
 pub fn main() -> ExitCode {
     let words = subcommand_first(std::env::args_os().collect());
     let result = match words.get(1..) {
-        Some(words @ [name, ..]) if name == "template" => template(words),
-        _ => any_command(words),
+        Some([name, words @ ..]) if name == "template" => {
+            hrr_template::run(words, |parts| print_parts(parts)).map(|()| ExitCode::SUCCESS)
+        }
+        _ => other_command(words),
     };
     result.unwrap_or_else(|error| {
         format!("Error: {error:#}").lines().for_each(terminal::remark);
@@ -90,26 +89,15 @@ pub fn main() -> ExitCode {
     })
 }
 
-/// Apart from the others, since setting them up would be much of its work.
-fn template(words: &[OsString]) -> anyhow::Result<ExitCode> {
-    match hrr_template::Args::from_words(words) {
-        Ok(args) => render(&args).map(|()| ExitCode::SUCCESS),
-        // It stands in for Helm, which gives status 1 for a wrong flag too.
-        Err(error) if error.use_stderr() => {
-            eprint!("{error}");
-            Ok(ExitCode::FAILURE)
-        }
-        Err(error) => error.exit(),
-    }
+/// All the subcommands. `template` reads its own flags, and is here for help and shell completion.
+fn description() -> clap::Command {
+    Command::command().subcommand(hrr_template::description().display_order(0))
 }
 
-fn render(args: &hrr_template::Args) -> anyhow::Result<()> {
-    hrr_template::run(args, |parts| print_parts(parts))
-}
-
+/// Not inlined, so that `template` does not pay for its large stack frame.
 #[inline(never)]
-fn any_command(words: Vec<OsString>) -> anyhow::Result<ExitCode> {
-    let matches = Command::command().bin_name(invoked_as()).get_matches_from(words);
+fn other_command(words: Vec<OsString>) -> anyhow::Result<ExitCode> {
+    let matches = description().bin_name(invoked_as()).get_matches_from(words);
     Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).run()
 }
 

@@ -188,11 +188,15 @@ fn assemble(release: &Release, job: Job, rendered: Rendered, traces: &mut Traces
     let templated = rendered.manifests.iter().map(manifest::parse_as_recorded);
     let templated: Vec<_> =
         templated.map(|objects| objects.map(&mut note)).collect::<Result<_>>()?;
-    let mut parse = |document| manifest::parse_document(document).map(&mut note);
-    let hooks: Vec<_> =
-        rendered.hooks.iter().map(|hook| parse(&hook.document)).collect::<Result<_>>()?;
+    let mut parse = |path, text| manifest::parse_document(path, text).map(&mut note);
+    let hooks: Vec<_> = rendered
+        .hooks
+        .iter()
+        .map(|hook| parse(&hook.document.path, &hook.document.text))
+        .collect::<Result<_>>()?;
     let static_crds = rendered.crds.iter().filter(|_| !skip_crds);
-    let shipped: Vec<_> = static_crds.map(parse).collect::<Result<_>>()?;
+    let shipped: Vec<_> =
+        static_crds.map(|file| parse(&file.path, file.text())).collect::<Result<_>>()?;
     let (mut crds, others): (Vec<_>, Vec<_>) =
         shipped.into_iter().flatten().partition(manifest::is_crd);
     let runs_on_deploy = |hook: &hrr_render::Hook| {

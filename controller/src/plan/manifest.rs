@@ -181,13 +181,13 @@ fn entry(api_version: &str, id: &ObjectId, body: &Value) -> status::Object {
 }
 
 /// The objects in a rendered document. An error names its file.
-pub(super) fn parse_document(document: &Document) -> Result<Vec<Value>> {
-    parse(&document.text).map_err(|cause| Error::Manifest(format!("{}: {cause}", document.path)))
+pub(super) fn parse_document(path: &str, text: &str) -> Result<Vec<Value>> {
+    parse(text).map_err(|cause| Error::Manifest(format!("{path}: {cause}")))
 }
 
 /// The objects in a document as they read in a record's manifest, where a line feed follows each document.
 pub(super) fn parse_as_recorded(Document { path, text }: &Document) -> Result<Vec<Value>> {
-    parse_document(&Document { path: path.clone(), text: format!("{text}\n") })
+    parse_document(path, &format!("{text}\n"))
 }
 
 /// Whether the object is a Job that is meant to be removed once it has finished.
@@ -303,7 +303,8 @@ mod tests {
             json!({"apiVersion": "v1", "kind": "List", "items": parse(CRD).unwrap()}).to_string();
         for source in [CRD.to_owned(), in_list] {
             let document = Document { path: "c/templates/crd.yaml".into(), text: source };
-            let documents = [(document.clone(), parse_document(&document).unwrap())];
+            let documents =
+                [(document.clone(), parse_document(&document.path, &document.text).unwrap())];
             let recorded =
                 hrr_render::parse_objects(&text(&documents, RecordedCrds::Kept)).unwrap();
             assert!(is_crd(&recorded[0]) && ownership::kept_on_uninstall(&recorded[0]));

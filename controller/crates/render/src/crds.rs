@@ -2,39 +2,54 @@
 
 use std::collections::BTreeSet;
 
-use gotemplate::Meter;
+use gotemplate::{Meter, Str};
 
 use crate::chart::Instance;
 use crate::yaml::{self, Fields};
-use crate::{Chart, Document, Error, MAX_CHART_BYTES};
+use crate::{Chart, Error, MAX_CHART_BYTES};
 
 /// The most that the name of an API takes, with its copies.
 const API_BYTES: usize = 1024;
 
+/// A file in `crds/`. These are most of some charts, so it shares the chart's memory.
+#[derive(Clone, Debug)]
+pub struct CrdFile {
+    /// The path as Helm gives it, such as `web/charts/db/crds/backup.yaml`.
+    pub path: String,
+    data: Str,
+}
+
+impl CrdFile {
+    /// The YAML text.
+    pub fn text(&self) -> &str {
+        yaml::utf8(&self.data).expect("the render has checked it")
+    }
+}
+
 /// The CRD files of a chart, then those of its enabled subcharts.
-pub(crate) fn collect(root: &Instance<'_>) -> Result<Vec<Document>, Error> {
-    let (mut documents, mut bytes) = (Vec::new(), 0);
+pub(crate) fn collect(root: &Instance<'_>) -> Result<Vec<CrdFile>, Error> {
+    let (mut files, mut bytes) = (Vec::new(), 0);
     let mut pending = vec![(root, root.metadata.name.clone())];
     while let Some((instance, folder)) = pending.pop() {
         for (name, data) in instance.chart.files.iter().filter(|(name, _)| is_crd_file(name)) {
             let path = format!("{folder}/{name}");
             // Aliases can repeat a subchart's files.
-            bytes += path.len() + data.len() + size_of::<Document>();
+            bytes += path.len() + data.len() + size_of::<CrdFile>();
             if bytes > MAX_CHART_BYTES {
                 return Err(Error::Chart(format!(
                     "the files in crds/ exceed {} MiB",
                     MAX_CHART_BYTES >> 20
                 )));
             }
-            let text = yaml::utf8(data).map_err(|error| Error::within(&path, error))?.into();
-            documents.push(Document { path, text });
+            yaml::utf8(data).map_err(|error| Error::within(&path, error))?;
+            files.push(CrdFile { path, data: data.clone() });
         }
         let children = instance.children.iter().rev();
         pending.extend(
             children.map(|child| (child, format!("{folder}/charts/{}", child.metadata.name))),
         );
     }
-    Ok(documents)
+    Ok(files)
 }
 
 fn is_crd_file(name: &[u8]) -> bool {

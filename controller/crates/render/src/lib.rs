@@ -27,6 +27,7 @@ pub use chart::{
     Chart, Dependency, File, Ignore, MAX_CHART_BYTES, MAX_FILE_BYTES, MAX_FILES, Maintainer,
     Metadata, path_matches,
 };
+pub use crds::CrdFile;
 pub use error::Error;
 pub use funcs::Memo;
 pub use gotemplate::{Budget, Limit};

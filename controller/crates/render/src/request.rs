@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Budget, Capabilities, Memo, Values};
+use crate::{Budget, Capabilities, CrdFile, Memo, Values};
 
 /// The release to render a chart for.
 #[derive(Clone, Copy)]
@@ -90,7 +90,7 @@ impl Host for Offline {
 #[derive(Clone, Debug, Default)]
 pub struct Rendered {
     /// The files in the enabled charts' `crds/`, each of which may hold several objects.
-    pub crds: Vec<Document>,
+    pub crds: Vec<CrdFile>,
     /// The documents that are not hooks, in the order that Helm installs them.
     pub manifests: Vec<Document>,
     /// The hooks, sorted by kind as Helm records them.

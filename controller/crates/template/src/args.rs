@@ -1,85 +1,84 @@
-//! The command line, read as Helm reads it.
+//! The command line, read by the rules of Helm's flag library.
+//!
+//! They differ from clap's, and setting clap up would be a twentieth of a small render.
 
 use std::ffi::OsString;
 
-use anyhow::bail;
-use clap::{Arg, ArgAction, Parser};
+use anyhow::{Context, bail, ensure};
 
-use crate::listing::Selection;
+use crate::flags::{FLAGS, Slot};
 
-/// Render a local chart and print it, as `helm template` does
-#[derive(Parser)]
-#[command(args_override_self = true, mut_args = as_in_helm)]
-#[command(override_usage = "hrr template [OPTIONS] [NAME] <CHART>")]
-pub struct Args {
-    /// The release's name [default: release-name]
-    #[arg(value_name = "NAME")]
-    pub(crate) first: Option<String>,
-    /// A chart's folder or .tgz archive
-    #[arg(value_name = "CHART")]
-    pub(crate) second: Option<String>,
-    /// The release's namespace
-    #[arg(short, long, env = "HELM_NAMESPACE", default_value = "default")]
-    pub(crate) namespace: String,
-    /// A YAML file of values, or - for standard input; later files win
-    #[arg(short = 'f', long, value_name = "FILE", value_parser = go_list)]
-    pub(crate) values: Vec<List>,
-    /// Set values, such as a.b=1,c[0]=x
-    #[arg(long, value_name = "KEY=VALUE")]
-    pub(crate) set: Vec<String>,
-    /// Set values to strings
-    #[arg(long, value_name = "KEY=TEXT")]
-    pub(crate) set_string: Vec<String>,
-    /// Set values to JSON, or merge a JSON object
-    #[arg(long, value_name = "KEY=JSON")]
-    pub(crate) set_json: Vec<String>,
-    /// Set values to the contents of files
-    #[arg(long, value_name = "KEY=FILE")]
-    pub(crate) set_file: Vec<String>,
-    /// Set one value to a string, taken exactly as it is
-    #[arg(long, value_name = "KEY=TEXT")]
-    pub(crate) set_literal: Vec<String>,
-    /// The Kubernetes version that templates see [default: 1.36.0]
-    #[arg(long, value_name = "VERSION")]
-    pub(crate) kube_version: Option<String>,
-    /// APIs to add to .Capabilities.APIVersions
-    #[arg(short, long, value_name = "GROUP/VERSION[/KIND]", value_parser = go_list)]
-    pub(crate) api_versions: Vec<List>,
-    /// Leave the values unchecked against values.schema.json
-    #[arg(long)]
-    pub(crate) skip_schema_validation: bool,
-    /// Set .Release.IsUpgrade instead of .Release.IsInstall
-    #[arg(long)]
-    pub(crate) is_upgrade: bool,
-    #[command(flatten)]
-    pub(crate) selection: Selection,
+/// The command's flags and arguments.
+#[derive(Default)]
+pub(crate) struct Args {
+    pub positional: Vec<String>,
+    pub namespace: Vec<String>,
+    pub values: Vec<String>,
+    pub set: Vec<String>,
+    pub set_string: Vec<String>,
+    pub set_json: Vec<String>,
+    pub set_file: Vec<String>,
+    pub set_literal: Vec<String>,
+    pub kube_version: Vec<String>,
+    pub api_versions: Vec<String>,
+    pub show_only: Vec<String>,
+    pub skip_schema_validation: bool,
+    pub is_upgrade: bool,
+    pub include_crds: bool,
+    pub no_hooks: bool,
+    pub skip_tests: bool,
+    pub help: bool,
 }
-
-/// The value of a flag that takes several items at once.
-type List = Vec<String>;
 
 impl Args {
-    /// Reads a command line that starts at the word `template`.
-    pub fn from_words(words: &[OsString]) -> Result<Self, clap::Error> {
-        Self::try_parse_from(words)
+    /// Reads the words after `template`.
+    pub(crate) fn parse(words: &[OsString]) -> anyhow::Result<Self> {
+        let words = words.iter().map(|word| word.to_str().context("an argument is not UTF-8"));
+        let mut words = words.collect::<anyhow::Result<Vec<_>>>()?.into_iter();
+        let mut args = Self::default();
+        while let Some(word) = words.next() {
+            match split_flag(word) {
+                _ if word == "--" => args.positional.extend(words.by_ref().map(String::from)),
+                None => args.positional.push(word.into()),
+                Some((flag, value)) => {
+                    args.set_flag(flag, value, &mut words).with_context(|| flag.to_owned())?
+                }
+            }
+        }
+        Ok(args)
+    }
+
+    /// A switch takes only a value that is joined to it. Any other flag takes the next word, whatever it starts with.
+    fn set_flag<'a>(
+        &mut self,
+        name: &str,
+        joined: Option<&'a str>,
+        later: &mut impl Iterator<Item = &'a str>,
+    ) -> anyhow::Result<()> {
+        let flag = FLAGS.iter().find(|flag| flag.names.contains(&name));
+        let mut value = || joined.or_else(|| later.next()).context("it needs a value");
+        match flag.context("there is no such flag; see `hrr template --help`")?.slot {
+            Slot::Switch(field) => *field(self) = joined.map_or(Ok(true), go_bool)?,
+            Slot::Text(_, field) => field(self).push(value()?.into()),
+            Slot::List(_, field) => field(self).extend(go_list(value()?)?),
+        }
+        Ok(())
     }
 }
 
-/// In Helm, a switch may be given `=true` or `=false`, and any other flag takes the next word, whatever it starts with.
-fn as_in_helm(arg: Arg) -> Arg {
-    match arg.get_action() {
-        ArgAction::SetTrue => arg
-            .action(ArgAction::Set)
-            .value_name("BOOL")
-            .value_parser(go_bool)
-            .num_args(0..=1)
-            .require_equals(true)
-            .default_missing_value("true")
-            .default_value("false")
-            .hide_default_value(true),
-        _ if arg.is_positional() => arg,
-        _ => arg.allow_hyphen_values(true),
+/// A flag's name with its dashes, and the value that is joined to it. `None` if the word is not a flag.
+fn split_flag(word: &str) -> Option<(&str, Option<&str>)> {
+    let letter = word.strip_prefix('-')?.chars().next()?;
+    if letter == '-' {
+        return Some(
+            word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value))),
+        );
     }
+    let (name, rest) = word.split_at(1 + letter.len_utf8());
+    Some((
+        name,
+        [rest.strip_prefix('='), Some(rest)].into_iter().flatten().find(|value| !value.is_empty()),
+    ))
 }
 
 fn go_bool(text: &str) -> anyhow::Result<bool> {
@@ -91,14 +90,16 @@ fn go_bool(text: &str) -> anyhow::Result<bool> {
 }
 
 /// Helm reads a list as one line of CSV, so an item in double quotes may hold commas.
-fn go_list(text: &str) -> anyhow::Result<List> {
-    let mut rest = text.lines().find(|line| !line.is_empty());
+fn go_list(text: &str) -> anyhow::Result<Vec<String>> {
+    let lines = text.strip_suffix('\r').unwrap_or(text).replace("\r\n", "\n");
+    let mut rest = Some(lines.trim_start_matches('\n')).filter(|text| !text.is_empty());
+    ensure!(rest.is_some() || text.is_empty(), "it holds only line breaks");
     let mut items = Vec::new();
     while let Some(text) = rest {
         let mut in_quotes = false;
         let end = text.find(|c| {
             in_quotes ^= c == '"';
-            c == ',' && !in_quotes
+            matches!(c, ',' | '\n') && !in_quotes
         });
         let item = &text[..end.unwrap_or(text.len())];
         items.push(match item.strip_prefix('"').and_then(|item| item.strip_suffix('"')) {
@@ -110,7 +111,7 @@ fn go_list(text: &str) -> anyhow::Result<List> {
             }
             _ => item.to_owned(),
         });
-        rest = end.map(|comma| &text[comma + 1..]);
+        rest = text[item.len()..].strip_prefix(',');
     }
     Ok(items)
 }

@@ -4,41 +4,51 @@
 //! together in the binary, and not spread among the operator's.
 
 mod args;
+mod flags;
 mod folder;
 mod listing;
 
+use std::ffi::OsString;
 use std::io::{self, Read};
 use std::path::Path;
-use std::{fs, mem};
+use std::{env, fs, mem};
 
 use anyhow::{Context, bail, ensure};
 use hrr_render::{Capabilities, Chart, KubeVersion, MAX_CHART_BYTES, Offline, Request, Values};
 
-pub use self::args::Args;
+use self::args::Args;
+pub use self::flags::description;
 
-/// Renders the chart, and gives `print` the output in pieces.
-pub fn run(args: &Args, print: fn(&[&str]) -> anyhow::Result<()>) -> anyhow::Result<()> {
-    let (name, path) = match (args.first.as_deref(), args.second.as_deref()) {
-        (Some(name), Some(path)) => (name, path),
-        (Some(path), None) => ("release-name", path),
-        (None, _) => bail!("name a chart's folder or archive, as in `hrr template web ./chart`"),
+/// Runs the command with the words that follow `template`, and gives `print` the output in pieces.
+pub fn run(words: &[OsString], print: fn(&[&str]) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    let args = &Args::parse(words)?;
+    if args.help {
+        return print(&[&description().render_help().to_string()]);
+    }
+    let (name, path) = match &args.positional[..] {
+        [name, path] => (name.as_str(), path),
+        [path] => ("release-name", path),
+        _ => bail!(
+            "name a release and a chart's folder or archive, as in `hrr template web ./chart`"
+        ),
     };
-    let kube_version = match args.kube_version.as_deref() {
+    let kube_version = match args.kube_version.last().map(String::as_str) {
         None | Some("") => KubeVersion::default(),
         Some(text) => KubeVersion::parse(text).context("--kube-version")?,
     };
-    let apis = args.api_versions.iter().flatten().cloned();
+    let apis = args.api_versions.iter().cloned();
     let capabilities = Capabilities::offline(kube_version).with_extra(apis);
     let values = read_values(args)?;
     let chart = load_chart(Path::new(path)).with_context(|| path.to_owned())?;
-    let namespace = if args.namespace.is_empty() { "default" } else { &args.namespace };
+    let namespace = args.namespace.last().cloned().or_else(|| env::var("HELM_NAMESPACE").ok());
+    let namespace = namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or("default");
     let request = Request {
         is_upgrade: args.is_upgrade,
         skip_schema_validation: args.skip_schema_validation,
         ..Request::install(name, namespace, &values, &capabilities)
     };
     let rendered = hrr_render::render(&chart, &request, &Offline)?;
-    listing::print(&rendered, &args.selection, print)?;
+    listing::print(&rendered, args, print)?;
     // The process is about to end, and freeing these piece by piece takes time.
     mem::forget((chart, values, rendered));
     Ok(())
@@ -47,7 +57,7 @@ pub fn run(args: &Args, print: fn(&[&str]) -> anyhow::Result<()>) -> anyhow::Res
 /// Helm applies each kind of flag in this order, wherever it stands on the command line.
 fn read_values(args: &Args) -> anyhow::Result<Values> {
     let mut values = Values::default();
-    for path in args.values.iter().flatten() {
+    for path in &args.values {
         values.merge_yaml(&read_input(path)?).with_context(|| path.clone())?;
     }
     args.set_json.iter().try_for_each(|text| values.set_json(text)).context("--set-json")?;

@@ -3,36 +3,21 @@
 use anyhow::ensure;
 use hrr_render::{Document, Rendered, path_matches, split_documents};
 
-// Which documents to print.
-#[derive(clap::Args)]
-pub(super) struct Selection {
-    /// Print the files in crds/ too
-    #[arg(long)]
-    include_crds: bool,
-    /// Print only what these templates give, such as templates/service.yaml or 'templates/rbac/*'
-    #[arg(short, long, value_name = "PATH")]
-    show_only: Vec<String>,
-    /// Leave out hooks, tests included
-    #[arg(long)]
-    no_hooks: bool,
-    /// Leave out test hooks
-    #[arg(long)]
-    skip_tests: bool,
-}
+use crate::args::Args;
 
 pub(super) fn print(
     rendered: &Rendered,
-    selection: &Selection,
+    args: &Args,
     print: fn(&[&str]) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
-    let parts = parts(rendered, selection);
-    if selection.show_only.is_empty() {
+    let parts = parts(rendered, args);
+    if args.show_only.is_empty() {
         return print(&parts);
     }
     // Helm splits its finished listing again, so the later documents of a CRD file lose their source.
     let listing = parts.concat();
     let mut shown = Vec::new();
-    for pattern in &selection.show_only {
+    for pattern in &args.show_only {
         let wanted =
             |document: &&str| source(document).is_some_and(|path| path_matches(pattern, path));
         let before = shown.len();
@@ -45,11 +30,12 @@ pub(super) fn print(
 }
 
 /// The listing in pieces, which may add up to many megabytes.
-fn parts<'a>(rendered: &'a Rendered, selection: &Selection) -> Vec<&'a str> {
-    let with_source =
-        |document: &'a Document| ["---\n# Source: ", &document.path, "\n", &document.text, "\n"];
-    let crds = rendered.crds.iter().filter(|_| selection.include_crds);
-    let mut parts: Vec<_> = crds.chain(&rendered.manifests).flat_map(with_source).collect();
+fn parts<'a>(rendered: &'a Rendered, args: &Args) -> Vec<&'a str> {
+    let with_source = |path: &'a str, text: &'a str| ["---\n# Source: ", path, "\n", text, "\n"];
+    let pieces = |document: &'a Document| with_source(&document.path, &document.text);
+    let crds = rendered.crds.iter().filter(|_| args.include_crds);
+    let mut parts: Vec<_> = crds.flat_map(|file| with_source(&file.path, file.text())).collect();
+    parts.extend(rendered.manifests.iter().flat_map(pieces));
     // What precedes the hooks ends in exactly one line feed.
     while parts.pop_if(|part| part.trim_end().is_empty()).is_some() {}
     if let Some(last) = parts.last_mut() {
@@ -58,10 +44,10 @@ fn parts<'a>(rendered: &'a Rendered, selection: &Selection) -> Vec<&'a str> {
     parts.push("\n");
 
     let skipped = |events: &[String]| {
-        selection.no_hooks || (selection.skip_tests && events.iter().any(|e| e == "test"))
+        args.no_hooks || (args.skip_tests && events.iter().any(|e| e == "test"))
     };
     let hooks = rendered.hooks.iter().filter(|hook| !skipped(&hook.events));
-    parts.extend(hooks.flat_map(|hook| with_source(&hook.document)));
+    parts.extend(hooks.flat_map(|hook| pieces(&hook.document)));
     parts
 }
 

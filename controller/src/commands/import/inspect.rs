@@ -64,10 +64,14 @@ fn render(resource: &HelmRenderedRelease, fetched: &Fetched) -> Result<Vec<Value
     let hooks =
         rendered.hooks.iter().filter(|hook| hook.events.iter().any(|event| event != "test"));
     let mut objects = Vec::new();
-    for document in
-        rendered.crds.iter().chain(&rendered.manifests).chain(hooks.map(|hook| &hook.document))
+    let templated = rendered.manifests.iter().chain(hooks.map(|hook| &hook.document));
+    for text in rendered
+        .crds
+        .iter()
+        .map(|file| file.text())
+        .chain(templated.map(|document| &*document.text))
     {
-        objects.extend(hrr_objects::parse(&document.text)?);
+        objects.extend(hrr_objects::parse(text)?);
     }
     objects.retain(|object| resource.crds() != CrdPolicy::Skip || !ObjectId::of(object).is_crd());
     Ok(objects)

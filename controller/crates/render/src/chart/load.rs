@@ -1,12 +1,12 @@
 //! Sorting a list of files into a chart and its subcharts, within one quota for them all.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use gotemplate::Str;
 
 use super::metadata::Lock;
 use super::{Chart, MAX_CHART_BYTES, MAX_CHARTS, MAX_FILE_BYTES, MAX_FILES, Metadata, archive};
-use crate::engine::Template;
+use crate::engine::{Template, is_partial};
 use crate::yaml::{self, Document, Fields};
 use crate::{Error, Values, values};
 
@@ -136,6 +136,17 @@ pub(super) fn assemble(
     }
     chart.all_files = all;
     Ok(chart)
+}
+
+/// Has the copies of a library chart, which each subchart tends to bring, share the work of parsing.
+pub(super) fn share_partials(chart: &mut Chart, seen: &mut HashMap<String, Template>) {
+    for template in chart.templates.iter_mut().filter(|template| is_partial(template.name())) {
+        match seen.get(template.name()) {
+            Some(earlier) if earlier.text() == template.text() => *template = earlier.clone(),
+            _ => _ = seen.insert(template.name().into(), template.clone()),
+        }
+    }
+    chart.subcharts.iter_mut().for_each(|subchart| share_partials(subchart, seen));
 }
 
 /// A chart with only its metadata.

@@ -115,7 +115,8 @@ impl Chart {
     }
 
     fn root(files: Vec<(Str, Str)>, mut quota: Quota) -> Result<Chart, Error> {
-        let chart = load::assemble(files, 0, &mut quota)?;
+        let mut chart = load::assemble(files, 0, &mut quota)?;
+        load::share_partials(&mut chart, &mut <_>::default());
         match chart.metadata.api_version.as_str() {
             "v1" | "v2" => Ok(Chart { loaded_bytes: quota.weight(), ..chart }),
             other => Err(Error::Chart(format!(

@@ -213,3 +213,25 @@ fn a_lock_may_list_an_empty_dependency() {
     let lock = serde_json::to_value(&loaded.lock).unwrap();
     assert_eq!(lock["dependencies"].as_array().map(Vec::len), Some(1));
 }
+
+#[test]
+fn a_commit_that_reads_as_a_huge_number_becomes_what_helm_makes_of_it() {
+    let loaded = chart(&[("Chart.yaml", &format!("{CHART_YAML}appVersion: 1234e56"))]);
+    assert_eq!(loaded.metadata().app_version, "+Inf");
+}
+
+#[test]
+fn partials_of_one_name_are_shared_only_if_they_are_equal() {
+    let subchart = |name| CHART_YAML.replace("name: c", &format!("name: {name}"));
+    let loaded = chart(&[
+        ("templates/_h", "{{ define `one` }}1{{ end }}"),
+        ("templates/NOTES.txt", "{{ include `one` . }}{{ include `two` . }}"),
+        ("charts/a/Chart.yaml", &subchart("a")),
+        ("charts/a/templates/_h", "{{ define `one` }}1{{ end }}"),
+        ("charts/b/Chart.yaml", &subchart("b")),
+        ("charts/b/templates/_h", "{{ define `two` }}2{{ end }}"),
+    ]);
+    assert_eq!(render_with(&loaded, "", |_| {}).unwrap().notes, "12");
+    let text = |chart: &Chart| chart.templates[0].text().as_ptr();
+    assert_eq!(text(&loaded), text(&loaded.subcharts[0]));
+}

@@ -23,17 +23,18 @@ use self::scope::Job;
 use crate::{Asked, Error, Host, Memo, Metadata, Request, funcs};
 
 /// A file under `templates/`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Template {
     name: String,
     text: Str,
-    parsed: OnceLock<gotemplate::Result<Arc<Parsed>>>,
+    /// Clones share it.
+    parsed: Arc<OnceLock<gotemplate::Result<Arc<Parsed>>>>,
 }
 
 impl Template {
     /// `name` is the path within the chart, such as `templates/service.yaml`.
     pub(crate) fn new(name: String, text: Str) -> Self {
-        Self { name, text, parsed: OnceLock::new() }
+        Self { name, text, parsed: Arc::default() }
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -139,6 +140,6 @@ fn run_jobs(
     Ok(files)
 }
 
-fn is_partial(path: &str) -> bool {
+pub(crate) fn is_partial(path: &str) -> bool {
     path.rsplit('/').next().is_some_and(|name| name.starts_with('_'))
 }
