@@ -21,11 +21,11 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{FromArgMatches, Subcommand};
 
 /// Real Helm releases from HelmRenderedRelease resources.
-#[derive(Parser)]
-#[command(name = "hrr", version, defer = true)]
+#[derive(Subcommand)]
+#[command(version, subcommand_required = true, arg_required_else_help = true, defer = true)]
 enum Command {
     /// Run the operator
     Run(Box<run::Args>),
@@ -91,7 +91,7 @@ pub fn main() -> ExitCode {
 
 /// All the subcommands. `template` reads its own flags, and is here for help and shell completion.
 fn description() -> clap::Command {
-    Command::command().subcommand(hrr_template::description().display_order(0))
+    Command::augment_subcommands(clap::Command::new("hrr").subcommand(hrr_template::description()))
 }
 
 /// Not inlined, so that `template` does not pay for its large stack frame.
