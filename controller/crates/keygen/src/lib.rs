@@ -7,29 +7,35 @@ mod prime;
 
 use crypto_bigint::modular::{FixedMontyForm, FixedMontyParams};
 use crypto_bigint::{Concat, NonZero, Odd, U256, U1024, U2048, U4096, Uint};
-use getrandom::Error;
 
 /// The public exponent that Go uses.
 const E: u32 = 65537;
+
+/// The search was told to stop, or the system gave no random numbers.
+#[derive(Debug)]
+pub struct Error;
+
+/// Is asked every few milliseconds whether the search may go on.
+pub type GoOn<'a> = &'a dyn Fn() -> bool;
 
 /// A key's numbers, each big-endian.
 pub type Numbers = Vec<Vec<u8>>;
 
 /// A new RSA key, in the order of PKCS #1: n, e, d, p, q, d mod (p - 1), d mod (q - 1), and 1/q mod p.
-pub fn rsa_2048() -> Result<Numbers, Error> {
-    rsa::<{ U1024::LIMBS }, { U2048::LIMBS }>()
+pub fn rsa_2048(go_on: GoOn<'_>) -> Result<Numbers, Error> {
+    rsa::<{ U1024::LIMBS }, { U2048::LIMBS }>(go_on)
 }
 
 /// As [`rsa_2048`].
-pub fn rsa_4096() -> Result<Numbers, Error> {
-    rsa::<{ U2048::LIMBS }, { U4096::LIMBS }>()
+pub fn rsa_4096(go_on: GoOn<'_>) -> Result<Numbers, Error> {
+    rsa::<{ U2048::LIMBS }, { U4096::LIMBS }>(go_on)
 }
 
-fn rsa<const HALF: usize, const WHOLE: usize>() -> Result<Numbers, Error>
+fn rsa<const HALF: usize, const WHOLE: usize>(go_on: GoOn<'_>) -> Result<Numbers, Error>
 where
     Uint<HALF>: Concat<HALF, Output = Uint<WHOLE>>,
 {
-    let odd_prime = || prime::random(&Uint::<HALF>::from_u8(2));
+    let odd_prime = || prime::random(&Uint::<HALF>::from_u8(2), go_on);
     loop {
         if let Some(numbers) = rsa_from(odd_prime()?, odd_prime()?) {
             return Ok(numbers);
@@ -53,10 +59,10 @@ where
 }
 
 /// A new DSA key of 2048 bits with a 256-bit subgroup, in the order p, q, g, y and x.
-pub fn dsa() -> Result<Numbers, Error> {
+pub fn dsa(go_on: GoOn<'_>) -> Result<Numbers, Error> {
     loop {
-        let q = prime::random(&U256::from_u8(2))?;
-        let p = prime::random(&q.resize::<{ U2048::LIMBS }>().shl(1))?;
+        let q = prime::random(&U256::from_u8(2), go_on)?;
+        let p = prime::random(&q.resize::<{ U2048::LIMBS }>().shl(1), go_on)?;
         if let Some(numbers) = dsa_from(p, q, &random_number()?) {
             return Ok(numbers);
         }
@@ -82,6 +88,6 @@ fn bytes<const LIMBS: usize>(number: &Uint<LIMBS>) -> Vec<u8> {
 
 fn random_number<const LIMBS: usize>() -> Result<Uint<LIMBS>, Error> {
     let mut bytes = vec![0; Uint::<LIMBS>::BYTES];
-    getrandom::fill(&mut bytes)?;
+    getrandom::fill(&mut bytes).map_err(|_| Error)?;
     Ok(Uint::from_be_slice(&bytes))
 }

@@ -1,6 +1,6 @@
 //! The command line, read by the rules of Helm's flag library.
 //!
-//! They differ from clap's, and setting clap up would be a twentieth of a small render.
+//! They differ from clap's, and setting clap up takes a few percent of a small render's time.
 
 use std::ffi::OsString;
 

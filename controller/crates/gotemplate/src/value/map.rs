@@ -1,6 +1,6 @@
 //! Go's maps with string keys: shared, mutable and, here, always sorted by key bytes.
 //!
-//! No borrow of the storage outlives a method, so a map may be changed while it is being walked.
+//! No borrow of the storage outlives a method, so a map may be changed while a snapshot of it is being walked.
 
 use std::cell::{Cell, RefCell};
 use std::fmt;

@@ -34,12 +34,6 @@ impl From<aws_lc_rs::error::Unspecified> for Error {
     }
 }
 
-impl From<getrandom::Error> for Error {
-    fn from(_: getrandom::Error) -> Self {
-        Self::Failed
-    }
-}
-
 /// An elliptic curve, and the signature that Go pairs with it.
 pub struct Curve {
     id: &'static [u64],
@@ -188,9 +182,9 @@ impl Key {
 /// The PEM form of a new RSA or DSA key.
 pub fn numbers_to_pem(
     label: &str,
-    numbers: Result<Numbers, getrandom::Error>,
+    numbers: Result<Numbers, hrr_keygen::Error>,
 ) -> Result<String, Error> {
-    let numbers = numbers?;
+    let numbers = numbers.map_err(|_| Error::Failed)?;
     let der = sequence(|fields| {
         // The version.
         fields.next().write_u8(0);

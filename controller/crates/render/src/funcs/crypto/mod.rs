@@ -96,24 +96,28 @@ impl From<key::Error> for Error {
 fn private_key(call: &mut Call, args: Args) -> Result<Value> {
     let (steps, generate): (_, Generator) = match args.str(0).as_bytes() {
         b"" | b"rsa" => {
-            (LARGE_KEY_STEPS, || Ok(numbers_to_pem(RSA_LABEL, hrr_keygen::rsa_4096())?))
+            (LARGE_KEY_STEPS, |go_on| Ok(numbers_to_pem(RSA_LABEL, hrr_keygen::rsa_4096(go_on))?))
         }
-        b"dsa" => (DSA_KEY_STEPS, || Ok(numbers_to_pem("DSA PRIVATE KEY", hrr_keygen::dsa())?)),
-        b"ecdsa" => (CURVE_KEY_STEPS, || Ok(Key::generate_ecdsa()?.to_pem()?)),
-        b"ed25519" => (CURVE_KEY_STEPS, || Ok(Key::generate_ed25519()?.to_pem()?)),
+        b"dsa" => {
+            (DSA_KEY_STEPS, |go_on| Ok(numbers_to_pem("DSA PRIVATE KEY", hrr_keygen::dsa(go_on))?))
+        }
+        b"ecdsa" => (CURVE_KEY_STEPS, |_| Ok(Key::generate_ecdsa()?.to_pem()?)),
+        b"ed25519" => (CURVE_KEY_STEPS, |_| Ok(Key::generate_ed25519()?.to_pem()?)),
         other => return Ok([b"Unknown type ", other].concat().into()),
     };
     Ok(new_key(call, args, steps, generate)?.into())
 }
 
-type Generator = fn() -> Result<String>;
+type Generator = fn(hrr_keygen::GoOn<'_>) -> Result<String>;
 
-/// The search for primes takes a random time. It is charged its mean, in steps and on the clock, so that luck
-/// does not decide whether a chart renders.
+/// The search for primes takes a random time. It is charged its mean in steps.
 fn new_key(call: &mut Call, args: Args, steps: usize, generate: Generator) -> Result<Str> {
     let meter = call.meter;
     meter.work(steps)?;
-    remember(call, "key", &args, || meter.at_mean_time(steps, generate))
+    remember(call, "key", &args, || {
+        // If the meter stopped the search, it has the better message.
+        meter.at_mean_time(steps, generate).or_else(|error| meter.check().and(Err(error)))
+    })
 }
 
 fn authority(args: Args<'_>) -> Result<Subject<'_>> {
@@ -156,8 +160,8 @@ fn certify(
     )?;
     let key = match key {
         Some(given) => Key::from_pem(given)?.to_pem()?.into(),
-        None => new_key(call, args, SMALL_KEY_STEPS, || {
-            Ok(numbers_to_pem(RSA_LABEL, hrr_keygen::rsa_2048())?)
+        None => new_key(call, args, SMALL_KEY_STEPS, |go_on| {
+            Ok(numbers_to_pem(RSA_LABEL, hrr_keygen::rsa_2048(go_on))?)
         })?,
     };
     let cert = remember(call, "certificate", &[&args[..], &[key.clone().into()]].concat(), || {

@@ -78,7 +78,7 @@ pub fn issue(
         }
     };
     let mut serial = [0; 16];
-    getrandom::fill(&mut serial)?;
+    getrandom::fill(&mut serial).map_err(|_| Error::Failed)?;
     let start = Timestamp::now();
     // Go counts the lifetime in 64 bits of nanoseconds, so one of over 292 years wraps around.
     let lifetime = jiff::SignedDuration::from_nanos(subject.days.wrapping_mul(86_400_000_000_000));
