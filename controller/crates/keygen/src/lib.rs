@@ -15,7 +15,7 @@ const E: u32 = 65537;
 #[derive(Debug)]
 pub struct Error;
 
-/// Is asked every few milliseconds whether the search may go on.
+/// Is asked at each candidate whether the search may go on, so it must be cheap.
 pub type GoOn<'a> = &'a dyn Fn() -> bool;
 
 /// A key's numbers, each big-endian.

@@ -48,7 +48,7 @@ impl Args {
         Ok(args)
     }
 
-    /// A switch takes only a value that is joined to it. Any other flag takes the next word, whatever it starts with.
+    /// A switch takes only a value after `=`. Any other flag takes the next word, whatever it starts with.
     fn set_flag<'a>(
         &mut self,
         name: &str,
@@ -58,6 +58,8 @@ impl Args {
         let flag = FLAGS.iter().find(|flag| flag.names.contains(&name));
         let mut value = || joined.or_else(|| later.next()).context("it needs a value");
         match flag.context("there is no such flag; see `hrr template --help`")?.slot {
+            // The one short switch is -h, after which nothing matters.
+            Slot::Switch(field) if !name.starts_with("--") => *field(self) = true,
             Slot::Switch(field) => *field(self) = joined.map_or(Ok(true), go_bool)?,
             Slot::Text(_, field) => field(self).push(value()?.into()),
             Slot::List(_, field) => field(self).extend(go_list(value()?)?),

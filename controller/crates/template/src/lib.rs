@@ -28,9 +28,8 @@ pub fn run(words: &[OsString], print: fn(&[&str]) -> anyhow::Result<()>) -> anyh
     let (name, path) = match &args.positional[..] {
         [name, path] => (name.as_str(), path),
         [path] => ("release-name", path),
-        _ => bail!(
-            "name a release and a chart's folder or archive, as in `hrr template web ./chart`"
-        ),
+        [] => bail!("name a chart's folder or archive, as in `hrr template web ./chart`"),
+        [_, _, extra, ..] => bail!("unexpected argument {extra}; a switch takes its value after ="),
     };
     let kube_version = match args.kube_version.last().map(String::as_str) {
         None | Some("") => KubeVersion::default(),

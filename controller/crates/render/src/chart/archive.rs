@@ -54,7 +54,7 @@ fn inflate(mut input: &[u8], quota: &mut Quota) -> Result<Vec<u8>, Error> {
     let mut start = 0;
     while input.starts_with(GZIP_MAGIC) {
         let mut member = GzDecoder::new(&mut input).take(quota.bytes_left() as u64 + 1);
-        // One read for all that is claimed: between reads, the decoder must copy its window.
+        // One read for all that is expected: between reads, the decoder must copy its window.
         let length = member.read(&mut tar[start..]).map_err(damaged)?;
         tar.truncate(start + length);
         member.read_to_end(&mut tar).map_err(damaged)?;

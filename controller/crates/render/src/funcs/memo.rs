@@ -91,7 +91,7 @@ pub fn remember(
     let result = match recorder.replay.0.get(&key) {
         Some(earlier) => Str::from(earlier.as_str()),
         None => {
-            // Drawing may be slow and cannot be interrupted.
+            // Drawing may be slow.
             meter.check()?;
             draw()?.into()
         }
