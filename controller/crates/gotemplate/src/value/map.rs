@@ -180,7 +180,7 @@ impl Map {
 
     /// A snapshot of the entries, sorted by key bytes.
     pub fn entries(&self) -> Vec<(Str, Value)> {
-        self.storage.entries.borrow().clone().into_entries()
+        self.storage.entries.borrow().to_entries()
     }
 
     /// A snapshot of the keys, sorted by bytes.

@@ -129,6 +129,19 @@ impl<V> Table<V> {
         }
     }
 
+    /// A copy of the entries, in order.
+    pub fn to_entries(&self) -> Vec<(Str, V)>
+    where
+        V: Clone,
+    {
+        match &self.0 {
+            Entries::Flat(entries) => entries.clone(),
+            Entries::Tree(entries) => {
+                entries.iter().map(|(key, value)| (key.clone(), value.clone())).collect()
+            }
+        }
+    }
+
     /// Gives up the entries, in order.
     pub fn into_entries(self) -> Vec<(Str, V)> {
         match self.0 {

@@ -10,18 +10,15 @@ pub(crate) fn documents(
     mut read: impl FnMut(&Document<'_>) -> Result<(), Error>,
 ) -> Result<(), Error> {
     // That reader ends every line with one line feed, which shows in block scalars.
-    let rewritten: Vec<u8>;
+    let mut rewritten = Vec::new();
     let text = if text.ends_with(b"\n") && memchr::memchr(b'\r', text).is_none() {
         text
     } else {
-        let lines = text.split_inclusive(|byte| *byte == b'\n');
-        let bare = lines
-            .map(|line| line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line));
-        rewritten = bare.fold(Vec::with_capacity(text.len() + 1), |mut all, line| {
-            all.extend_from_slice(line);
-            all.push(b'\n');
-            all
-        });
+        for line in text.split_inclusive(|byte| *byte == b'\n') {
+            let bare = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line);
+            rewritten.extend_from_slice(bare);
+            rewritten.push(b'\n');
+        }
         &rewritten
     };
     let mut part = |start: usize, end: usize| {

@@ -1,6 +1,6 @@
 //! A position in the text, and what kind of thing comes next.
 
-use gotemplate::scan::run_until;
+use gotemplate::scan::{just, run_of, run_until};
 
 use crate::yaml::quote::is_break;
 use crate::yaml::{Error, InGo};
@@ -130,22 +130,10 @@ impl<'a> Cursor<'a> {
         self.slice(start, self.at)
     }
 
-    /// Passes at most `most` spaces, eight at a time: most of a manifest is indentation.
+    /// Passes at most `most` spaces.
     #[inline]
     pub(super) fn skip_spaces(&mut self, most: usize) {
-        let limit = self.at.saturating_add(most);
-        while let Some(word) = self.rest().first_chunk() {
-            let spaces = (u64::from_le_bytes(*word) ^ u64::from_le_bytes([b' '; 8]))
-                .trailing_zeros() as usize
-                / 8;
-            self.at = limit.min(self.at + spaces);
-            if spaces < 8 || self.at == limit {
-                return;
-            }
-        }
-        while self.at < limit && self.peek() == b' ' {
-            self.at += 1;
-        }
+        self.at += run_of(self.rest(), [just(b' ')]).min(most);
     }
 
     pub(super) fn rest_of_line(&mut self) -> &'a str {
