@@ -5,13 +5,14 @@ mod discover;
 mod flags;
 mod generated;
 mod harness;
-mod shared;
+mod probes;
+mod public_charts;
 mod unstable;
 
 use std::fs;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 /// A `Chart.yaml` to which more lines can be added.
 const CHART_YAML: &str = "apiVersion: v2\nname: probe\nversion: 1.2.3\nappVersion: 4.5.6\n";
@@ -24,4 +25,11 @@ fn write_files(root: &Path, files: &[(&str, impl AsRef<[u8]>)]) -> Result<()> {
         fs::write(path, data)?;
     }
     Ok(())
+}
+
+/// The rows of a tab-separated file, below its header.
+fn rows(path: &Path) -> Result<Vec<Vec<String>>> {
+    let text =
+        fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(text.lines().skip(1).map(|line| line.split('\t').map(String::from).collect()).collect())
 }

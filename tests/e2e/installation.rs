@@ -136,8 +136,8 @@ fn queries_name_only_what_is_served(served: &str) {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
-fn the_example_account_is_enough_for_vcluster() {
+#[ignore = "needs HRR_TEST_CORPUS"]
+fn the_example_account_is_enough_for_the_public_chart_of_vcluster() {
     let t = Test::new();
     t.apply_yaml(&project_file("deploy/examples/deployer.yaml"));
     let spec = json!({"serviceAccountName": "deployer"});

@@ -150,7 +150,7 @@ mod optin {
     }
 
     #[test]
-    #[ignore = "needs Argo CD and ../shared"]
+    #[ignore = "needs Argo CD and HRR_TEST_CORPUS"]
     fn a_vcluster_from_argo_cd_and_back() {
         let app = BY_ANNOTATION.application();
         app.t.repository.add(&corpus_chart("vcluster-0.19.6")).must();

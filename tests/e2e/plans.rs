@@ -386,7 +386,7 @@ fn an_upgrade_that_deletes_a_claim_waits_by_default() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
+#[ignore = "needs HRR_TEST_CORPUS"]
 fn diff_and_the_operator_agree_about_public_charts_that_make_passwords() {
     for name in ["postgresql-17.1.0", "rabbitmq-16.0.16"] {
         let t = Test::new();

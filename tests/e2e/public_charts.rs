@@ -3,7 +3,7 @@
 use crate::support::*;
 
 #[test]
-#[ignore = "needs ../shared"]
+#[ignore = "needs HRR_TEST_CORPUS"]
 fn vcluster_without_a_service_account_says_which_permission_it_lacks() {
     let t = Test::new();
     let app = t.install("vc", &corpus_chart("vcluster-0.19.6"), json!({}));
@@ -12,7 +12,7 @@ fn vcluster_without_a_service_account_says_which_permission_it_lacks() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
+#[ignore = "needs HRR_TEST_CORPUS"]
 fn both_helms_can_read_and_uninstall_a_vcluster_and_it_stays_uninstalled() {
     for helm in Helm::BOTH {
         let t = Test::new();
@@ -54,7 +54,7 @@ fn both_helms_can_read_and_uninstall_a_vcluster_and_it_stays_uninstalled() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
+#[ignore = "needs HRR_TEST_CORPUS"]
 fn clickhouse_crds_are_upgraded_first_then_hold_still_and_outlive_the_release() {
     let t = Test::private();
     let crds = || {
@@ -102,7 +102,7 @@ fn clickhouse_crds_are_upgraded_first_then_hold_still_and_outlive_the_release() 
 }
 
 #[test]
-#[ignore = "needs ../shared"]
+#[ignore = "needs HRR_TEST_CORPUS"]
 fn openshift_console_is_the_same_from_values_object_as_from_values() {
     const REDIRECT: &str = r#"{"Type": "redirect", "RedirectConfig": {"Protocol": "HTTPS", "Port": "443", "StatusCode": "HTTP_301"}}"#;
     let values = format!(

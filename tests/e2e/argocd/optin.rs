@@ -217,7 +217,7 @@ fn vcluster_is_listed_deleted_and_stays_deleted(variable: &str, chart: &str, hel
 }
 
 #[test]
-#[ignore = "needs Argo CD, HRR_TEST_VCLUSTER_0_19 and ../shared"]
+#[ignore = "needs Argo CD, HRR_TEST_VCLUSTER_0_19 and HRR_TEST_CORPUS"]
 fn vcluster_0_19_deletes_what_argo_cd_synced() {
     vcluster_is_listed_deleted_and_stays_deleted(
         "HRR_TEST_VCLUSTER_0_19",
@@ -227,7 +227,7 @@ fn vcluster_0_19_deletes_what_argo_cd_synced() {
 }
 
 #[test]
-#[ignore = "needs Argo CD, HRR_TEST_VCLUSTER and ../shared"]
+#[ignore = "needs Argo CD, HRR_TEST_VCLUSTER and HRR_TEST_CORPUS"]
 fn a_current_vcluster_deletes_what_argo_cd_synced() {
     vcluster_is_listed_deleted_and_stays_deleted("HRR_TEST_VCLUSTER", "vcluster-0.36.1", Helm::V4);
 }

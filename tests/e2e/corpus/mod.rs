@@ -14,7 +14,7 @@ mod optin {
 
     /// `HRR_TEST_CHARTS=argo,redis` picks the charts whose names start so.
     #[test]
-    #[ignore = "needs ../shared and a long time"]
+    #[ignore = "needs HRR_TEST_CORPUS and a long time"]
     fn every_chart_that_helm_installs_is_installed_alike_settles_and_uninstalls() {
         let prefixes = std::env::var("HRR_TEST_CHARTS").unwrap_or_default();
         let cases = String::from_utf8(corpus_file("cases.tsv")).unwrap();

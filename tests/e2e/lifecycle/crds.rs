@@ -228,8 +228,8 @@ fn corpus_crd(chart: &str, file: &str) -> Value {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
-fn the_clickhouse_operators_crds_are_upgraded_settle_and_back_off_from_an_old_writer() {
+#[ignore = "needs HRR_TEST_CORPUS"]
+fn a_public_charts_crds_are_upgraded_settle_and_back_off_from_an_old_writer() {
     let t = Test::private();
     let [old, new] =
         ["0.21.2", "0.22.2"].map(|version| format!("altinity-clickhouse-operator-{version}"));
@@ -261,8 +261,8 @@ fn a_release_goes_on_once_a_crd_that_it_leaves_alone_serves_its_kind() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
-fn the_openshift_console_leaves_the_platforms_crd_alone() {
+#[ignore = "needs HRR_TEST_CORPUS"]
+fn the_public_chart_of_the_openshift_console_leaves_the_platforms_crd_alone() {
     let t = Test::new();
     let (chart, name) = ("openshift-console-0.3.0", "oauths.config.openshift.io");
     let mut platforms = corpus_crd(chart, name);

@@ -281,10 +281,10 @@ fn refusals_are_understood() {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
+#[ignore = "needs HRR_TEST_CORPUS"]
 fn public_charts_apply_as_helm_3_creates_them_and_show_no_drift() {
     let ns = namespace("corpus");
-    let charts = project_path("../shared/corpus/charts");
+    let charts = hrr_testbed::corpus().must().join("charts");
     let headers = [("content-type", "application/apply-patch+yaml")];
     let (mut compared, mut faults) = (0, Vec::new());
     let mut collections = std::collections::HashMap::new();

@@ -133,10 +133,10 @@ pub fn project_file(path: &str) -> String {
         .must()
 }
 
-/// A file of the chart corpus. A test that reads one is `#[ignore = "needs ../shared"]`.
+/// A file of the chart corpus. A test that reads one is ignored, and has `public_chart` in its name or its module's.
 #[track_caller]
 pub fn corpus_file(path: &str) -> Vec<u8> {
-    let path = project_path("../shared/corpus").join(path);
+    let path = hrr_testbed::corpus().must().join(path);
     std::fs::read(&path).with_context(|| format!("cannot read {}", path.display())).must()
 }
 
