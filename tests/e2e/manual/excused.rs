@@ -1,6 +1,6 @@
 //! The examples that no test can run, and what is checked of them instead.
 
-use std::path::Path;
+use std::process::Command;
 
 use super::page::Example;
 use crate::support::*;
@@ -8,13 +8,14 @@ use crate::support::*;
 /// How an example starts, and a check of its words.
 type Excuse = (&'static str, fn(&[&str]) -> bool);
 
-const EXCUSES: [Excuse; 6] = [
+const EXCUSES: [Excuse; 7] = [
     // They need a container engine and a registry. `real_node::optin` runs an equivalent image.
     ("docker build ", |words| after(words, "-f").is_some_and(exists) && names_the_image(words)),
     ("docker push ", names_the_image),
     // They build the project, or run the tests themselves or the benchmarks.
     ("cargo ", cargo),
     ("unshare ", cargo),
+    ("HRR_TEST_", cargo),
     // It needs Argo CD. `argocd::optin` runs each action.
     ("argocd app actions run ", |words| {
         project_file("deploy/argocd/argocd-cm.yaml").contains(&format!("- name: {}\n", words[5]))
@@ -49,59 +50,55 @@ fn names_the_image(words: &[&str]) -> bool {
     words.iter().any(|word| word.ends_with(concat!("/hrr:", env!("CARGO_PKG_VERSION"))))
 }
 
-/// Its subcommand, target, package and path exist, and so do the flags and tests that it passes on.
+/// Cargo knows its subcommand, package and test target, its path exists, and it selects some end-to-end test if it
+/// names that target. What it passes on to any other program is not checked.
 fn cargo(words: &[&str]) -> bool {
-    let command = after(words, "cargo").unwrap_or_default();
-    let is_alias = project_file(".cargo/config.toml").contains(&format!("\n{command} = "));
-    let folder = match (command, after(words, "-p"), after(words, "--test")) {
-        ("run", Some("hrr-bench"), _) => "tests/bench",
-        ("run", ..) => return false,
-        ("demo", ..) => "tests/demo",
-        ("test", _, Some("sources")) => "controller/crates/source/tests/sources",
-        ("test", _, Some(target)) => &format!("tests/{target}"),
-        _ => "tests",
+    let ask = |args: &str| {
+        let mut cargo = Command::new(env!("CARGO"));
+        Ran::of(cargo.args(args.split(' ')).current_dir(project_path("")))
     };
-    let code = sources(&project_path(folder));
-    let passed_on = words.iter().skip_while(|word| !["--", "demo"].contains(word)).skip(1);
-    let is_known = |word: &&str| match (command, word.strip_prefix("--")) {
-        ("test", Some(flag)) => ["ignored", "nocapture", "skip"].contains(&flag),
-        ("test", None) => word.split("::").all(|name| name == "NAME" || code.contains(name)),
-        (_, Some(flag)) => {
-            let flag = flag.split('=').next().unwrap_or_default();
-            code.contains(&format!(" {}: ", flag.replace('-', "_")))
-        }
-        (_, None) => true,
-    };
-    let is_benchmark =
-        |name: &str| code.to_lowercase().contains(&format!("  {}(", name.replace('-', "")));
-    (is_alias || ["build", "install", "run", "test"].contains(&command))
-        && !code.is_empty()
-        && (command != "run" || after(words, "--").is_some_and(is_benchmark))
+    let commands = ask("--list --color=never").ok();
+    let mut commands = commands.lines().skip(1).filter_map(|line| line.split_whitespace().next());
+    let workspace = ask("metadata --no-deps --offline --format-version=1").json();
+    let packages = || items(&workspace["packages"]);
+    let mut tests = packages()
+        .flat_map(|package| items(&package["targets"]))
+        .filter(|target| target["kind"][0] == "test");
+
+    commands.any(|command| after(words, "cargo") == Some(command))
+        && after(words, "-p").is_none_or(|name| packages().any(|package| package["name"] == name))
+        && after(words, "--test").is_none_or(|name| tests.any(|target| target["name"] == name))
         && after(words, "--path").is_none_or(exists)
-        && passed_on.copied().all(|word| is_known(&word))
+        && (after(words, "--test") != Some("e2e") || selects_tests(words))
 }
 
-/// All the Rust at or below a path.
-fn sources(path: &Path) -> String {
-    match std::fs::read_dir(path) {
-        Ok(entries) => entries.map(|entry| sources(&entry.unwrap().path())).collect(),
-        Err(_) if path.extension() == Some("rs".as_ref()) => std::fs::read_to_string(path).unwrap(),
-        Err(_) => String::new(),
-    }
+/// This very binary takes the flags that follow `e2e`, and lists a test for each filter there. `NAME` is a placeholder.
+fn selects_tests(words: &[&str]) -> bool {
+    let passed_on = words.iter().skip_while(|word| **word != "e2e").skip(1);
+    let (flags, mut filters): (Vec<&str>, Vec<&str>) =
+        passed_on.filter(|word| **word != "--").partition(|word| word.starts_with("--"));
+    filters.push("");
+    filters.iter().all(|filter| {
+        let mut tests = Command::new(std::env::current_exe().unwrap());
+        let listed = Ran::of(tests.arg("--list").args(&flags).arg(filter.replace("NAME", "")));
+        listed.stdout.lines().any(|line| line.ends_with(": test"))
+    })
 }
 
 #[test]
 fn a_cargo_command_that_names_what_does_not_exist_has_no_excuse() {
     let passes = |command: &str| cargo(&command.split(' ').collect::<Vec<_>>());
-    assert!(passes("cargo demo --keep"));
+    for command in ["cargo demo --keep", "cargo test --test e2e -- --ignored optin::NAME"] {
+        assert!(passes(command), "{command}");
+    }
     for command in [
         "cargo demos",
-        "cargo demo --stay",
         "cargo install --path operator",
+        "cargo run -p absent",
         "cargo test --test absent",
-        "cargo test --test sources -- absent::test",
-        "cargo run -p hrr-bench -- absent",
-        "cargo run -p hrr-bench -- deploy --absent",
+        "cargo test --test e2e -- --absent",
+        "cargo test --test e2e -- manual:: absent::test",
+        "cargo test --test e2e -- --ignored manual::excused",
     ] {
         assert!(!passes(command), "{command}");
     }
