@@ -15,6 +15,7 @@ mod failures;
 mod faults;
 mod following;
 mod generated;
+mod handover;
 mod helm_cli;
 mod import;
 mod install;

@@ -16,7 +16,8 @@ pub struct Operator {
     pub args: Vec<String>,
     /// Its kubeconfig; by default that of [`OPERATOR`].
     pub kubeconfig: PathBuf,
-    program: PathBuf,
+    /// The binary that the next start runs.
+    pub program: PathBuf,
     name: String,
     webhook: Port,
     metrics: Port,
