@@ -45,6 +45,9 @@ pub fn make(t: &Test) -> Sources {
     let rich = t.release("rich").reconcile().wait_ready(2);
     let (asked, ledger) = (&rich["status"]["asked"], &rich["status"]["ledger"]);
     assert!(asked["allApis"].is_string() && ledger["deployed"]["memo"].is_string(), "{rich:#}");
+    for (name, reason) in RELEASES {
+        t.release(name).wait(|resource| condition(resource, "Ready")["reason"] == reason);
+    }
     sources
 }
 
@@ -147,8 +150,7 @@ pub fn reconcile(t: &Test) {
             "RolledBack" => _ = release.change(json!({"maxHistory": 9})),
             _ => _ = release.reconcile(),
         }
-        let resource = release.wait(|resource| condition(resource, "Reconciling").is_null());
-        assert_eq!(condition(&resource, "Ready")["reason"], reason, "{resource:#}");
+        release.wait(|resource| condition(resource, "Reconciling").is_null());
     }
     t.release("offline").wait_condition("SourceAvailable", "False");
 }

@@ -9,7 +9,7 @@ use crate::support::*;
 pub struct Snapshot {
     /// By kind and name, what changes when the object is written or made again.
     objects: BTreeMap<String, Value>,
-    /// By release, its status without what every reconcile may change.
+    /// By release, its status without what every reconcile may change. Of the conditions, only the reason of `Ready`.
     statuses: BTreeMap<&'static str, Value>,
 }
 
@@ -29,7 +29,9 @@ impl Snapshot {
             }
         }
         let status = |name| {
-            let mut status = t.release(name).get()["status"].take();
+            let resource = t.release(name).get();
+            let mut status = resource["status"].clone();
+            status["readyReason"] = condition(&resource, "Ready")["reason"].clone();
             for field in ["conditions", "observedGeneration", "lastHandledReconcileAt"] {
                 status.as_object_mut().unwrap().remove(field);
             }
