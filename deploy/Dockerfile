@@ -3,7 +3,7 @@ FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/src/target \
-    HRR_PIE=1 cargo build --locked --release --package hrr && cp target/release/hrr /hrr
+    cargo build --locked --release --package hrr && cp target/release/hrr /hrr
 
 FROM debian:bookworm-slim
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
