@@ -3,13 +3,13 @@
 //! A lookup of the release's own objects is answered as it was the first time for these inputs. Otherwise a chart
 //! that creates an object only when it does not find it would never settle.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hrr_objects::ObjectId;
 use hrr_source::Sources;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
@@ -77,7 +77,7 @@ pub(super) struct Host<'a> {
     pub runtime: Handle,
     pub frozen: &'a BTreeMap<String, Vec<Value>>,
     pub started: Instant,
-    pub log: RefCell<Log>,
+    pub log: Mutex<Log>,
 }
 
 /// What a render asked.
@@ -110,7 +110,7 @@ impl hrr_render::Host for Host<'_> {
                 return Err(self.fail(Error::Unreachable(api_version.into())));
             }
             self.admit()?;
-            self.log.borrow_mut().unserved.insert(format!("{api_version}/{kind}"));
+            self.log.lock().unserved.insert(format!("{api_version}/{kind}"));
             return Ok(None);
         };
         if kind.namespaced && namespace.is_empty() && !name.is_empty() {
@@ -122,7 +122,7 @@ impl hrr_render::Host for Host<'_> {
         if let Some(own) = frozen.filter(|_| !name.is_empty()) {
             return Ok(own.first().cloned());
         }
-        if let Some(known) = self.log.borrow().lookups.get(&question) {
+        if let Some(known) = self.log.lock().lookups.get(&question) {
             return Ok(known.answer.clone());
         }
         self.admit()?;
@@ -144,7 +144,7 @@ impl hrr_render::Host for Host<'_> {
             (subscription, self.ask(&target, frozen).await)
         });
         let answer = answer.doing("look up", &question).map_err(|error| self.fail(error))?;
-        let mut log = self.log.borrow_mut();
+        let mut log = self.log.lock();
         log.bytes += answer.as_ref().map_or(0, |answer| answer.to_string().len());
         log.lookups.insert(question, Lookup { target, answer: answer.clone(), subscription });
         Ok(answer)
@@ -162,7 +162,7 @@ impl hrr_render::Host for Host<'_> {
 
 impl Host<'_> {
     fn admit(&self) -> Result<(), String> {
-        let log = self.log.borrow();
+        let log = self.log.lock();
         let count = log.lookups.len() + log.unserved.len();
         if count < MAX_LOOKUPS && log.bytes <= MAX_BYTES && self.started.elapsed() <= PATIENCE {
             return Ok(());
@@ -175,7 +175,7 @@ impl Host<'_> {
     }
 
     fn fail(&self, error: Error) -> String {
-        self.log.borrow_mut().failure.insert(error).to_string()
+        self.log.lock().failure.insert(error).to_string()
     }
 
     async fn ask(

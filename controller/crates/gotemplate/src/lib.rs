@@ -18,7 +18,7 @@ mod value;
 
 pub use budget::{Budget, Held, Limit, MAX_VALUE_DEPTH, Meter};
 pub use error::{Error, Result};
-pub use exec::{Callee, Environment, Hosted, Machine, STACK_BYTES};
+pub use exec::{Callee, Environment, Hosted, MACHINE_STACK_BYTES, Machine};
 pub use function::{Args, Call, Function, Method, Param, Signature};
 pub use syntax::{MAX_NESTING, Parsed};
 pub use value::{

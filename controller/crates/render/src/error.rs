@@ -44,6 +44,9 @@ pub enum Error {
     /// The render ran out of this part of its budget. The message says where.
     #[error("{1}")]
     OverBudget(Limit, String),
+    /// The system refused the render a thread or its stack. The chart is not at fault, and a later try may succeed.
+    #[error("cannot start a thread for the render: {0}")]
+    NoThread(String),
     /// Another error, with the file or subchart that it arose in.
     #[error("{path}: {cause}")]
     In {

@@ -37,5 +37,6 @@ pub use request::{Asked, Document, Hook, Host, Offline, Rendered, Request};
 pub use values::Values;
 pub use yaml::{Error as YamlError, to_yaml};
 
-/// Enough stack to load any chart and to walk any values or objects. It is that of a main thread on Linux.
+/// The stack that a thread needs to load any chart and to walk any values or objects. A main thread on Linux has this
+/// much. [`render`] brings its own stack.
 pub const STACK_BYTES: usize = 8 << 20;

@@ -1,6 +1,7 @@
 //! One render, step by step, in Helm's order.
 
-use corosensei::stack::DefaultStack;
+use std::{panic, thread};
+
 use gotemplate::{CycleGuard, Meter};
 
 use crate::chart::{Instance, in_range};
@@ -9,11 +10,20 @@ use crate::{Chart, Error, Host, KubeVersion, Rendered, Request, crds, engine, ma
 
 const MAX_RELEASE_NAME: usize = 53;
 
-/// Renders a chart for one release, on a stack of its own that no template can exhaust.
+/// Renders a chart for one release.
+///
+/// The render runs on a thread of its own, whose stack no template can exhaust, and the caller's thread waits for it.
+/// `host` is called from that thread, so it may block, but it cannot rely on the caller's thread-local state.
 pub fn render(chart: &Chart, request: &Request<'_>, host: &dyn Host) -> Result<Rendered, Error> {
-    let stack = DefaultStack::new(gotemplate::STACK_BYTES)
-        .map_err(|cause| Error::Template(format!("cannot allocate a stack: {cause}")))?;
-    corosensei::on_stack(stack, || render_here(chart, request, host))
+    thread::scope(|scope| {
+        thread::Builder::new()
+            .name("hrr-render".into())
+            .stack_size(gotemplate::MACHINE_STACK_BYTES)
+            .spawn_scoped(scope, || render_here(chart, request, host))
+            .map_err(|cause| Error::NoThread(cause.to_string()))?
+            .join()
+            .unwrap_or_else(|payload| panic::resume_unwind(payload))
+    })
 }
 
 fn render_here(chart: &Chart, request: &Request<'_>, host: &dyn Host) -> Result<Rendered, Error> {
@@ -73,6 +83,15 @@ mod tests {
 
     use crate::testing::{CHART_YAML, chart, render_with};
     use crate::{Budget, Error, Limit, parse_objects};
+
+    #[test]
+    fn a_caller_with_a_small_stack_survives_endless_recursion() {
+        let template = "{{ define `t` }}{{ template `t` }}{{ end }}{{ template `t` }}";
+        let chart = chart(&[("templates/a", template)]);
+        let caller = std::thread::Builder::new().stack_size(128 << 10);
+        let result = caller.spawn(move || render_with(&chart, "", |_| {})).unwrap().join().unwrap();
+        assert!(matches!(result, Err(Error::OverBudget(Limit::Depth, _))), "{result:?}");
+    }
 
     #[test]
     fn a_vendor_suffix_does_not_fail_the_kube_version_check() {

@@ -53,7 +53,7 @@ impl<'a> Request<'a> {
 }
 
 /// A render's only way to the outside. Time spent in here does not count against the budget.
-pub trait Host {
+pub trait Host: Sync {
     /// The object, or with an empty name the list, that `lookup` asks for. `None` if there is none.
     fn lookup(
         &self,

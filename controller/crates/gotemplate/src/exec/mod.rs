@@ -23,10 +23,11 @@ use crate::syntax::{Slot, Span, Template};
 use crate::{Args, Error, Function, Limit, Meter, Parsed, Result, Signature, Str, Value};
 
 /// The stack that a thread needs to parse and run any template. Only deep recursion touches more than a little of it.
-pub const STACK_BYTES: usize = 64 << 20;
+pub const MACHINE_STACK_BYTES: usize = 64 << 20;
 
-/// What nested templates may take of [`STACK_BYTES`]. The rest is for one text's nesting and one value's depth.
-const CALL_STACK_BYTES: usize = STACK_BYTES / 2;
+/// The part of [`MACHINE_STACK_BYTES`] that nested template calls may take. The rest is left for the blocks inside
+/// one template and for walks through one value.
+const CALL_STACK_BYTES: usize = MACHINE_STACK_BYTES / 2;
 
 /// A value, or Go's "no value".
 type Maybe = Option<Value>;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use gotemplate::{
-    Args, Budget, Callee, CycleGuard, Environment, Function, Hosted, List, ListType, Machine, Map,
-    MapType, Meter, Param, Parsed, Result, STACK_BYTES, Signature, Value,
+    Args, Budget, Callee, CycleGuard, Environment, Function, Hosted, List, ListType,
+    MACHINE_STACK_BYTES, Machine, Map, MapType, Meter, Param, Parsed, Result, Signature, Value,
 };
 
 static FUNCTIONS: &[Function] = &[
@@ -79,7 +79,9 @@ pub fn run_on_full_stack(budget: Budget, text: String) -> Result<String, String>
         Ok(output) => Ok(String::from_utf8_lossy(&output).into_owned()),
         Err(error) => Err(error.to_string()),
     };
-    let thread =
-        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(run).expect("a thread starts");
+    let thread = std::thread::Builder::new()
+        .stack_size(MACHINE_STACK_BYTES)
+        .spawn(run)
+        .expect("a thread starts");
     thread.join().expect("no template panics")
 }

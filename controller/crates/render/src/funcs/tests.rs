@@ -151,7 +151,7 @@ fn costly_calls_run_out_of_budget() {
         assert!(run(prelude, &Value::Nil, budget, None).is_ok());
     };
     std::thread::Builder::new()
-        .stack_size(gotemplate::STACK_BYTES)
+        .stack_size(gotemplate::MACHINE_STACK_BYTES)
         .spawn(check)
         .unwrap()
         .join()
