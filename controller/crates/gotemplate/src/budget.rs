@@ -72,9 +72,8 @@ pub struct Meter {
     steps: Cell<u64>,
     next_check: Cell<u64>,
     started: Cell<Instant>,
-    /// What work of random length has taken, and what it takes on average.
-    by_luck: Cell<Duration>,
-    on_average: Cell<Duration>,
+    /// The time that [`Meter::at_usual_time`] has counted in place of real time.
+    charged: Cell<Duration>,
     /// The thread's live bytes at the start, less what is held outside values.
     baseline: Cell<isize>,
 }
@@ -107,8 +106,7 @@ impl Meter {
             steps: Cell::new(0),
             next_check: Cell::new(CLOCK_INTERVAL.min(budget.steps)),
             started: Cell::new(Instant::now()),
-            by_luck: Cell::default(),
-            on_average: Cell::default(),
+            charged: Cell::default(),
             baseline: Cell::new(heap::live()),
         }
     }
@@ -193,7 +191,7 @@ impl Meter {
                 format!("the render exceeded its work budget of {steps} steps"),
             ));
         }
-        if self.elapsed() + usual_time(more) > time {
+        if self.started.get().elapsed() + self.charged.get() + usual_time(more) > time {
             return Err(Error::over_budget(
                 Limit::Time,
                 format!("the render exceeded its time budget of {time:?}"),
@@ -212,27 +210,11 @@ impl Meter {
         result
     }
 
-    /// Runs `work`, whose time is random, and counts the time that `steps` usually take instead. It should ask its
-    /// argument now and then whether to go on.
-    pub fn at_mean_time<T>(&self, steps: usize, work: impl FnOnce(&dyn Fn() -> bool) -> T) -> T {
-        let before = Instant::now();
-        let result = work(&|| self.forgives_luck() || self.check().is_ok());
-        self.by_luck.update(|time| time + before.elapsed());
-        self.on_average.update(|time| time + usual_time(steps));
-        result
-    }
-
-    /// Luck must not decide whether an ordinary chart renders. But one that heads for the limit must stop in time.
-    fn forgives_luck(&self) -> bool {
-        self.steps.get() <= self.budget.steps / 5 * 3
-    }
-
-    fn elapsed(&self) -> Duration {
-        let real = self.started.get().elapsed();
-        match self.forgives_luck() {
-            true => real.saturating_sub(self.by_luck.get()) + self.on_average.get(),
-            false => real,
-        }
+    /// Runs `work`, and counts the time that `steps` usually take instead of its real time. This is for work whose
+    /// length is random, so that luck does not decide whether an execution fits its budget.
+    pub fn at_usual_time<T>(&self, steps: usize, work: impl FnOnce() -> T) -> T {
+        self.charged.update(|time| time + usual_time(steps));
+        self.off_the_clock(work)
     }
 
     #[cold]
@@ -249,15 +231,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn bad_luck_counts_only_near_the_end_of_the_steps() {
+    fn work_of_random_length_is_charged_its_usual_time() {
         let time = Duration::from_secs(1);
-        let meter = Meter::new(Budget { steps: 1_000_000, time, ..Budget::default() });
-        assert!(meter.at_mean_time(1, |go_on| {
-            std::thread::sleep(time);
-            go_on()
-        }));
-        assert!(meter.work(600_000).is_ok());
-        assert!(meter.work(1).and_then(|()| meter.check()).is_err());
-        assert!(!meter.at_mean_time(1, |go_on| go_on()));
+        let meter = Meter::new(Budget { time, ..Budget::default() });
+        meter.at_usual_time(1, || std::thread::sleep(time));
+        assert!(meter.check().is_ok());
+        meter.at_usual_time(40_000_000, || ());
+        assert_eq!(meter.check().unwrap_err().limit(), Some(Limit::Time));
     }
 }

@@ -159,6 +159,19 @@ fn costly_calls_run_out_of_budget() {
 }
 
 #[test]
+fn a_loop_of_keys_ends_at_whichever_budget_runs_out_first() {
+    use gotemplate::Limit::{Steps, Time};
+    let template = r#"{{ range 1000000000 }}{{ $_ := genCA "root" 1 }}{{ end }}"#;
+    let time = std::time::Duration::from_millis(100);
+    for (budget, limit) in [
+        (Budget { steps: 4_000_000, ..untimed() }, Steps),
+        (Budget { steps: u64::MAX, time, ..untimed() }, Time),
+    ] {
+        assert_eq!(run(template, &Value::Nil, budget, None).unwrap_err().limit(), Some(limit));
+    }
+}
+
+#[test]
 fn a_pattern_past_our_limits_fails_rather_than_not_matching() {
     assert!(eval(r#"regexMatch (print (repeat 300 "(") "a" (repeat 300 ")")) "a""#).is_err());
 }

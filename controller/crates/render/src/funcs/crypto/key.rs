@@ -2,10 +2,10 @@
 
 use aws_lc_rs::encoding::{AsDer, Pkcs8V1Der};
 use aws_lc_rs::rand::SystemRandom;
+use aws_lc_rs::rsa::KeySize;
 use aws_lc_rs::signature::{
     self, EcdsaKeyPair, EcdsaSigningAlgorithm, Ed25519KeyPair, KeyPair, RsaKeyPair,
 };
-use hrr_keygen::Numbers;
 use yasna::models::ObjectIdentifier;
 use yasna::{DERWriter, DERWriterSeq, Tag};
 
@@ -58,7 +58,7 @@ static CURVES: [Curve; 3] = [
         algorithm: &signature::ECDSA_P521_SHA512_ASN1_SIGNING,
     },
 ];
-pub const RSA_LABEL: &str = "RSA PRIVATE KEY";
+const RSA_LABEL: &str = "RSA PRIVATE KEY";
 const RSA: &[u64] = &[1, 2, 840, 113549, 1, 1, 1];
 const RSA_WITH_SHA256: &[u64] = &[1, 2, 840, 113549, 1, 1, 11];
 const ELLIPTIC_CURVE: &[u64] = &[1, 2, 840, 10045, 2, 1];
@@ -72,6 +72,10 @@ pub enum Key {
 }
 
 impl Key {
+    pub fn generate_rsa(size: KeySize) -> Result<Self, Error> {
+        Ok(Self::Rsa(RsaKeyPair::generate(size)?))
+    }
+
     pub fn generate_ecdsa() -> Result<Self, Error> {
         Ok(Self::Ecdsa(EcdsaKeyPair::generate(CURVES[0].algorithm)?, &CURVES[0]))
     }
@@ -177,20 +181,6 @@ impl Key {
             Self::Ed25519(key) => key.try_sign(message)?.as_ref().to_vec(),
         })
     }
-}
-
-/// The PEM form of a new RSA or DSA key.
-pub fn numbers_to_pem(
-    label: &str,
-    numbers: Result<Numbers, hrr_keygen::Error>,
-) -> Result<String, Error> {
-    let numbers = numbers.map_err(|_| Error::Failed)?;
-    let der = sequence(|fields| {
-        // The version.
-        fields.next().write_u8(0);
-        numbers.iter().for_each(|number| fields.next().write_bigint_bytes(number, true));
-    });
-    Ok(to_pem(label, der))
 }
 
 fn unwrap_pkcs8(der: &[u8]) -> Result<Vec<u8>, Error> {

@@ -1,19 +1,22 @@
 //! Keys, certificates, password hashes and encryption.
 
+mod dsa;
 mod key;
 mod passwords;
 mod x509;
 
+use aws_lc_rs::rsa::KeySize;
 use gotemplate::Param::{Int, List, Named, String as Text, Uint32};
 use gotemplate::{Args, Call, Error, Function, Object, Param, Result, Str, Value};
 
-use self::key::{Key, RSA_LABEL, numbers_to_pem};
+use self::key::Key;
 use self::x509::{Issuer, Subject};
 use super::encoding::decode_base64;
 use super::memo::remember;
 
 const CERTIFICATE: Param = Named("sprig.certificate");
 
+// What a new key costs in steps. These also limit how many keys one render can make.
 const DSA_KEY_STEPS: usize = 10_000_000;
 /// RSA of 4096 bits.
 const LARGE_KEY_STEPS: usize = 16_000_000;
@@ -95,29 +98,24 @@ impl From<key::Error> for Error {
 
 fn private_key(call: &mut Call, args: Args) -> Result<Value> {
     let (steps, generate): (_, Generator) = match args.str(0).as_bytes() {
-        b"" | b"rsa" => {
-            (LARGE_KEY_STEPS, |go_on| Ok(numbers_to_pem(RSA_LABEL, hrr_keygen::rsa_4096(go_on))?))
-        }
-        b"dsa" => {
-            (DSA_KEY_STEPS, |go_on| Ok(numbers_to_pem("DSA PRIVATE KEY", hrr_keygen::dsa(go_on))?))
-        }
-        b"ecdsa" => (CURVE_KEY_STEPS, |_| Ok(Key::generate_ecdsa()?.to_pem()?)),
-        b"ed25519" => (CURVE_KEY_STEPS, |_| Ok(Key::generate_ed25519()?.to_pem()?)),
+        b"" | b"rsa" => (LARGE_KEY_STEPS, || Key::generate_rsa(KeySize::Rsa4096)?.to_pem()),
+        b"dsa" => (DSA_KEY_STEPS, dsa::generate),
+        b"ecdsa" => (CURVE_KEY_STEPS, || Key::generate_ecdsa()?.to_pem()),
+        b"ed25519" => (CURVE_KEY_STEPS, || Key::generate_ed25519()?.to_pem()),
         other => return Ok([b"Unknown type ", other].concat().into()),
     };
     Ok(new_key(call, args, steps, generate)?.into())
 }
 
-type Generator = fn(hrr_keygen::GoOn<'_>) -> Result<String>;
+/// Makes a key and gives it in PEM form.
+type Generator = fn() -> Result<String, key::Error>;
 
-/// The search for primes takes a random time. It is charged its mean in steps.
+/// Makes a key, unless the render replays one. A search for primes takes a random time and cannot be interrupted, so
+/// the key is paid for before it is made, and the clock is charged a fixed time for it.
 fn new_key(call: &mut Call, args: Args, steps: usize, generate: Generator) -> Result<Str> {
     let meter = call.meter;
     meter.work(steps)?;
-    remember(call, "key", &args, || {
-        // If the meter stopped the search, it has the better message.
-        meter.at_mean_time(steps, generate).or_else(|error| meter.check().and(Err(error)))
-    })
+    remember(call, "key", &args, || Ok(meter.at_usual_time(steps, generate)?))
 }
 
 fn authority(args: Args<'_>) -> Result<Subject<'_>> {
@@ -160,9 +158,9 @@ fn certify(
     )?;
     let key = match key {
         Some(given) => Key::from_pem(given)?.to_pem()?.into(),
-        None => new_key(call, args, SMALL_KEY_STEPS, |go_on| {
-            Ok(numbers_to_pem(RSA_LABEL, hrr_keygen::rsa_2048(go_on))?)
-        })?,
+        None => {
+            new_key(call, args, SMALL_KEY_STEPS, || Key::generate_rsa(KeySize::Rsa2048)?.to_pem())?
+        }
     };
     let cert = remember(call, "certificate", &[&args[..], &[key.clone().into()]].concat(), || {
         let signer = authority.map(Certificate::signer).transpose()?;

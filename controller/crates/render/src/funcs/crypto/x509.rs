@@ -1,7 +1,9 @@
 //! X.509 certificates with the fields and extensions that Sprig's have, in the same order.
 //!
-//! The issuer's name is copied byte for byte from its certificate, so that a chain verifies
-//! whatever that name holds.
+//! The DER is written here because rcgen cannot sign for every authority that a chart may bring. It rebuilds the
+//! issuer's name from a map with one entry for each type of attribute, so it cannot write a name such as
+//! `DC=a, DC=b, CN=root`, and a chain verifies only if the name matches. This module copies the name byte for byte from
+//! the authority's certificate. The test `a_signed_certificate_verifies_under_any_authority` pins that.
 
 use std::net::IpAddr;
 
