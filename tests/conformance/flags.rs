@@ -136,6 +136,7 @@ fn values_are_set_as_in_helm() -> Result<()> {
         "r ./chart -f several.yaml -f anchors.yaml",
         "r ./chart --set -a=1 --set-string --b=2 --set-json -c=3 --set-file -d=list.yaml -a -x/v1",
         r"r ./chart --set-literal a={1,b=\2}\ --set a=1 --set-literal b\.c,d=null --set-literal=",
+        "r ./chart --set -a= --include-crds -a= --set-string -f= -n=",
         "r ./chart --set-literal a[1].b= --set-literal -c=1,d=2",
     ];
     assert_all(&lines, Agreement::SameBytes)

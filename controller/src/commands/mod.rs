@@ -1,8 +1,8 @@
-//! The command line. Each subcommand has a module with its `Args` and a `run` function; `template` has a crate.
+//! The command line. Each subcommand has a module with its `Args` and a `run` function.
 //!
 //! Nothing is set up before a subcommand asks for it: those that talk to a cluster go through [`block_on`], and the
-//! others start no runtime and no TLS. Flags too are set up late, so a doc comment on an `Args` would replace the
-//! subcommand's description.
+//! others start no runtime and no TLS. clap builds a subcommand's flags only when it is chosen, and a doc comment on an
+//! `Args` would then replace the subcommand's description.
 
 mod connection;
 mod crd;
@@ -13,6 +13,7 @@ mod named;
 mod run;
 mod status;
 mod steer;
+mod template;
 mod terminal;
 
 use std::ffi::OsString;
@@ -21,12 +22,20 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::{FromArgMatches, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 /// Real Helm releases from HelmRenderedRelease resources.
-#[derive(Subcommand)]
-#[command(version, subcommand_required = true, arg_required_else_help = true, defer = true)]
+#[derive(Parser)]
+#[command(
+    name = "hrr",
+    version,
+    subcommand_required = true,
+    arg_required_else_help = true,
+    defer = true
+)]
 enum Command {
+    /// Render a local chart and print it, as `helm template` does
+    Template(Box<template::Args>),
     /// Run the operator
     Run(Box<run::Args>),
     /// Print the resource for an Argo CD Application, a Flux HelmRelease or a Helm release
@@ -55,6 +64,7 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Template(args) => template::run(&args)?,
             Self::Run(args) => run::run(&args)?,
             Self::Import(args) => import::run(&args)?,
             Self::Diff(args) => return Ok(diff::run(&args)),
@@ -66,7 +76,7 @@ impl Command {
             Self::Crd(args) => crd::run(&args)?,
             Self::Completion { shell } => {
                 let mut script = Vec::new();
-                clap_complete::generate(shell, &mut description(), "hrr", &mut script);
+                clap_complete::generate(shell, &mut Self::command(), "hrr", &mut script);
                 print(script)?;
             }
         }
@@ -76,29 +86,24 @@ impl Command {
 
 /// Runs the subcommand named by the process's arguments.
 pub fn main() -> ExitCode {
-    let words = subcommand_first(std::env::args_os().collect());
-    let result = match words.get(1..) {
-        Some([name, words @ ..]) if name == "template" => {
-            hrr_template::run(words, |parts| print_parts(parts)).map(|()| ExitCode::SUCCESS)
+    let mut words = subcommand_first(std::env::args_os().collect());
+    let is_template = words.get(1).is_some_and(|name| name == "template");
+    if is_template {
+        template::adjust_words(&mut words[2..]);
+    }
+    let matches = Command::command().bin_name(invoked_as()).try_get_matches_from(words);
+    match matches.and_then(|matches| Command::from_arg_matches(&matches)) {
+        Ok(command) => command.run().unwrap_or_else(|error| {
+            format!("Error: {error:#}").lines().for_each(terminal::remark);
+            ExitCode::FAILURE
+        }),
+        // For a wrong command line Helm exits with 1, where clap would exit with 2.
+        Err(error) if is_template && error.use_stderr() => {
+            _ = error.print();
+            ExitCode::FAILURE
         }
-        _ => other_command(words),
-    };
-    result.unwrap_or_else(|error| {
-        format!("Error: {error:#}").lines().for_each(terminal::remark);
-        ExitCode::FAILURE
-    })
-}
-
-/// All the subcommands. `template` reads its own flags, and is here for help and shell completion.
-fn description() -> clap::Command {
-    Command::augment_subcommands(clap::Command::new("hrr").subcommand(hrr_template::description()))
-}
-
-/// Not inlined, so that `template` does not pay for its large stack frame.
-#[inline(never)]
-fn other_command(words: Vec<OsString>) -> anyhow::Result<ExitCode> {
-    let matches = description().bin_name(invoked_as()).get_matches_from(words);
-    Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).run()
+        Err(error) => error.exit(),
+    }
 }
 
 /// kubectl and Helm take the flags that choose a cluster and a namespace before the subcommand too.

@@ -3,16 +3,13 @@
 use anyhow::ensure;
 use hrr_render::{Document, Rendered, path_matches, split_documents};
 
-use crate::args::Args;
+use super::Args;
+use crate::commands::print_parts;
 
-pub(super) fn print(
-    rendered: &Rendered,
-    args: &Args,
-    print: fn(&[&str]) -> anyhow::Result<()>,
-) -> anyhow::Result<()> {
+pub(super) fn print(rendered: &Rendered, args: &Args) -> anyhow::Result<()> {
     let parts = parts(rendered, args);
     if args.show_only.is_empty() {
-        return print(&parts);
+        return print_parts(parts);
     }
     // Helm splits its finished listing again, so the later documents of a CRD file lose their source.
     let listing = parts.concat();
@@ -26,7 +23,7 @@ pub(super) fn print(
         );
         ensure!(shown.len() > before, "--show-only: nothing was rendered from {pattern}");
     }
-    print(&shown)
+    print_parts(shown)
 }
 
 /// The listing in pieces, which may add up to many megabytes.

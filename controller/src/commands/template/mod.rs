@@ -1,62 +1,54 @@
 //! `hrr template`: what `helm template` prints, for a chart on this machine. It starts no runtime and no TLS.
-//!
-//! A small chart takes less time to render than the program takes to page in. As a crate of its own, this code lies
-//! together in the binary, and not spread among the operator's.
 
 mod args;
-mod flags;
 mod folder;
+mod go_flags;
 mod listing;
 
 use std::ffi::OsString;
+use std::fs;
 use std::io::{self, Read};
 use std::path::Path;
-use std::{env, fs, mem};
 
 use anyhow::{Context, bail, ensure};
+use clap::Args as _;
 use hrr_render::{Capabilities, Chart, KubeVersion, MAX_CHART_BYTES, Offline, Request, Values};
 
-use self::args::Args;
-pub use self::flags::description;
+pub use self::args::Args;
 
-/// Runs the command with the words that follow `template`, and gives `print` the output in pieces.
-pub fn run(words: &[OsString], print: fn(&[&str]) -> anyhow::Result<()>) -> anyhow::Result<()> {
-    let args = &Args::parse(words)?;
-    if args.help {
-        return print(&[&description().render_help().to_string()]);
-    }
-    let (name, path) = match &args.positional[..] {
-        [name, path] => (name.as_str(), path),
-        [path] => ("release-name", path),
-        [] => bail!("name a chart's folder or archive, as in `hrr template web ./chart`"),
-        [_, _, extra, ..] => bail!("unexpected argument {extra}; a switch takes its value after ="),
+/// Adjusts the words that follow `template`, so that clap finds the same values in them as Helm does.
+pub fn adjust_words(words: &mut [OsString]) {
+    go_flags::keep_lone_equals(&Args::augment_args(clap::Command::new("template")), words);
+}
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    // clap fills the arguments from the left, so a single one arrives as the name.
+    let (name, path) = match (&args.name, &args.chart) {
+        (Some(name), Some(path)) => (name.as_str(), path),
+        (Some(path), None) => ("release-name", path),
+        (None, _) => bail!("name a chart's folder or archive, as in `hrr template web ./chart`"),
     };
-    let kube_version = match args.kube_version.last().map(String::as_str) {
+    let kube_version = match args.kube_version.as_deref() {
         None | Some("") => KubeVersion::default(),
         Some(text) => KubeVersion::parse(text).context("--kube-version")?,
     };
-    let apis = args.api_versions.iter().cloned();
+    let apis = args.api_versions.iter().flat_map(|list| &list.0).cloned();
     let capabilities = Capabilities::offline(kube_version).with_extra(apis);
     let values = read_values(args)?;
     let chart = load_chart(Path::new(path)).with_context(|| path.to_owned())?;
-    let namespace = args.namespace.last().cloned().or_else(|| env::var("HELM_NAMESPACE").ok());
-    let namespace = namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or("default");
+    let namespace = args.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or("default");
     let request = Request {
         is_upgrade: args.is_upgrade,
         skip_schema_validation: args.skip_schema_validation,
         ..Request::install(name, namespace, &values, &capabilities)
     };
-    let rendered = hrr_render::render(&chart, &request, &Offline)?;
-    listing::print(&rendered, args, print)?;
-    // The process is about to end, and freeing these piece by piece takes time.
-    mem::forget((chart, values, rendered));
-    Ok(())
+    listing::print(&hrr_render::render(&chart, &request, &Offline)?, args)
 }
 
 /// Helm applies each kind of flag in this order, wherever it stands on the command line.
 fn read_values(args: &Args) -> anyhow::Result<Values> {
     let mut values = Values::default();
-    for path in &args.values {
+    for path in args.values.iter().flat_map(|list| &list.0) {
         values.merge_yaml(&read_input(path)?).with_context(|| path.clone())?;
     }
     args.set_json.iter().try_for_each(|text| values.set_json(text)).context("--set-json")?;
