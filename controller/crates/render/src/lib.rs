@@ -7,18 +7,22 @@ mod capabilities;
 mod chart;
 mod codec;
 mod crds;
+mod data;
 mod engine;
 mod error;
 mod funcs;
+mod host;
 mod json;
 mod manifests;
 mod render;
 mod request;
 mod schema;
 pub mod semver;
+mod shape;
 #[cfg(test)]
 mod testing;
 mod toml;
+mod validate;
 mod values;
 mod yaml;
 
@@ -31,9 +35,10 @@ pub use crds::CrdFile;
 pub use error::Error;
 pub use funcs::Memo;
 pub use gotemplate::{Budget, Limit};
+pub use host::{Host, Offline};
 pub use manifests::{parse_objects, split_documents};
 pub use render::{check_release_name, render};
-pub use request::{Asked, Document, Hook, Host, Offline, Rendered, Request};
+pub use request::{Asked, Document, Hook, Rendered, Request};
 pub use values::Values;
 pub use yaml::{Error as YamlError, to_yaml};
 

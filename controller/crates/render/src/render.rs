@@ -4,9 +4,10 @@ use std::{panic, thread};
 
 use gotemplate::{CycleGuard, Meter};
 
+use crate::chart::coalesce::{self, Nulls};
 use crate::chart::{Instance, in_range};
-use crate::values::coalesce::{self, Nulls};
-use crate::{Chart, Error, Host, KubeVersion, Rendered, Request, crds, engine, manifests, schema};
+use crate::validate::validate;
+use crate::{Chart, Error, Host, KubeVersion, Rendered, Request, crds, engine, manifests};
 
 const MAX_RELEASE_NAME: usize = 53;
 
@@ -36,7 +37,7 @@ fn render_here(chart: &Chart, request: &Request<'_>, host: &dyn Host) -> Result<
     let values = request.values.to_map(&meter).map_err(Error::values)?;
     coalesce::add_defaults(&values, &root, Nulls::Delete, &meter).map_err(Error::values)?;
     if !request.skip_schema_validation {
-        schema::validate(&root, &values, host, &meter)?;
+        validate(&root, &values, host, &meter)?;
     }
 
     let crds = crds::collect(&root)?;
@@ -48,7 +49,7 @@ fn render_here(chart: &Chart, request: &Request<'_>, host: &dyn Host) -> Result<
     }
 
     let request = Request { capabilities: &capabilities, ..*request };
-    let mut output = engine::run(&root.to_node(), values, &request, host, &meter)?;
+    let mut output = engine::run(&root, values, &request, host, &meter)?;
     output.asked.kube_version |= !chart.metadata().kube_version.is_empty();
 
     let notes_path = format!("{}/templates/NOTES.txt", root.metadata.name);

@@ -6,10 +6,11 @@ use std::cell::Cell;
 use gotemplate::{Map, Meter, Result, Value};
 use serde_json::Value as Json;
 
+use super::coalesce::{self, Nulls};
 use super::{Chart, Dependency, Metadata};
+use crate::Values;
+use crate::data::MAX_DEPTH;
 use crate::semver::{Range, Version};
-use crate::values::coalesce::{self, Nulls};
-use crate::{Values, engine, yaml};
 
 /// What one use of a chart, and each of its files, is taken to cost in a render.
 const INSTANCE_BYTES: usize = 8192;
@@ -51,16 +52,6 @@ impl<'c> Instance<'c> {
 
     pub(crate) fn has_child(&self, name: &[u8]) -> bool {
         self.children.iter().any(|child| child.metadata.name.as_bytes() == name)
-    }
-
-    pub(crate) fn to_node(&self) -> engine::Node<'_> {
-        let children = self.children.iter().map(Instance::to_node).collect();
-        engine::Node {
-            metadata: &self.metadata,
-            templates: &self.chart.templates,
-            files: &self.chart.files,
-            children,
-        }
     }
 
     fn as_loaded(chart: &'c Chart, allowance: &Allowance<'_>) -> Result<Self> {
@@ -217,7 +208,7 @@ fn import_paths(entry: &Json) -> Option<(String, String)> {
 fn nest(map: Map, path: &str) -> Result<Map> {
     match path {
         "." => Ok(map),
-        _ if path.split('.').count() > yaml::MAX_DEPTH => {
+        _ if path.split('.').count() > MAX_DEPTH => {
             Err("a parent path in import-values is too deep".into())
         }
         _ => Ok(path.rsplit('.').fold(map, |inner, key| Map::from_iter([(key, inner.into())]))),

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use gotemplate::Str;
 
 use super::metadata::Lock;
+use super::template::{Template, is_partial};
 use super::{Chart, MAX_CHART_BYTES, MAX_CHARTS, MAX_FILE_BYTES, MAX_FILES, Metadata, archive};
-use crate::engine::{Template, is_partial};
 use crate::yaml::{self, Document, Fields};
 use crate::{Error, Values, values};
 

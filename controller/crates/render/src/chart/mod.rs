@@ -1,11 +1,13 @@
 //! A loaded chart: immutable, and shared by every render.
 
 mod archive;
+pub(crate) mod coalesce;
 mod ignore;
 mod instance;
 mod load;
 mod metadata;
 mod record;
+mod template;
 #[cfg(test)]
 mod tests;
 
@@ -19,7 +21,7 @@ pub use self::ignore::{Ignore, path_matches};
 pub(crate) use self::instance::{Instance, in_range};
 use self::load::Quota;
 pub use self::metadata::{Dependency, Maintainer, Metadata};
-use crate::engine::Template;
+pub(crate) use self::template::{Template, is_partial};
 use crate::schema::Schema;
 use crate::{Error, Values};
 
@@ -50,7 +52,7 @@ pub struct Chart {
     lock: Option<metadata::Lock>,
     values: Values,
     pub(crate) schema: Option<Schema>,
-    templates: Vec<Template>,
+    pub(crate) templates: Vec<Template>,
     /// What `.Files` holds.
     pub(crate) files: Vec<(Str, Str)>,
     /// The APIs that its own `crds/` define, read on first use.

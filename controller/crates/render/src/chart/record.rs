@@ -14,8 +14,9 @@ impl Chart {
     pub fn to_record_for(&self, values: &Values) -> Result<Json, Error> {
         let (meter, _guard) = (Meter::default(), CycleGuard::enter());
         let instance = Instance::resolve(self, values, &meter).map_err(Error::values)?;
-        let defaults =
-            instance.defaults(&meter).and_then(|map| crate::json::to_serde(&map.into(), &meter, 0));
+        let defaults = instance
+            .defaults(&meter)
+            .and_then(|map| crate::json::value_to_serde(&map.into(), &meter, 0));
 
         let file = |name: &str, data: &[u8]| {
             Json::from_iter([("name", name.into()), ("data", STANDARD.encode(data))])

@@ -3,15 +3,12 @@
 //! An error's message is Go's where Helm's functions turn it into output. An error that
 //! [is over budget](gotemplate::Error::is_over_budget) must never become output.
 
-mod shape;
 #[cfg(test)]
 mod tests;
 
 use gotemplate::{Error, List, ListType, Map, Meter, Result, Str, Value};
 
-pub(crate) use self::shape::Shape;
 pub(crate) use crate::json::Style as JsonStyle;
-use crate::values::Data;
 use crate::yaml::{self, Dialect};
 use crate::{json, toml};
 
@@ -68,23 +65,6 @@ pub(crate) fn from_toml(text: &[u8], meter: &Meter) -> Result<Value> {
     map_or_error(toml::parse(text, meter), Map::new(), "")
 }
 
-/// An object as `lookup` gives it: whole numbers are `int64`.
-pub(crate) fn from_object(json: &serde_json::Value) -> Value {
-    use serde_json::Value as Json;
-    match json {
-        Json::Null => Value::Nil,
-        Json::Bool(flag) => Value::Bool(*flag),
-        Json::Number(number) => {
-            number.as_i64().map_or(Value::Float(number.as_f64().unwrap_or(0.0)), Value::Int64)
-        }
-        Json::String(text) => text.as_str().into(),
-        Json::Array(items) => Value::List(items.iter().map(from_object).collect()),
-        Json::Object(entries) => {
-            Value::Map(entries.iter().map(|(key, item)| (&**key, from_object(item))).collect())
-        }
-    }
-}
-
 const YAML_MISMATCH: &str = "error unmarshaling JSON: while decoding JSON: ";
 
 fn parse_yaml(text: &[u8], meter: &Meter) -> Result<Value> {
@@ -94,7 +74,7 @@ fn parse_yaml(text: &[u8], meter: &Meter) -> Result<Value> {
     meter.work(text.len() / 8)?;
     let document = yaml::Document::parse(text).map_err(fault)?;
     meter.reserve(document.weight())?;
-    Data::from_yaml(document.root()).map_err(fault)?.to_value(meter)
+    document.root().to_data().map_err(fault)?.to_value(meter)
 }
 
 fn map_or_error(parsed: Result<Value>, for_null: Map, prefix: &str) -> Result<Value> {
@@ -129,15 +109,4 @@ fn shaped_or_error(
     Ok(wrap(
         format!("{prefix}json: cannot unmarshal {found} into Go value of type {wanted}").into(),
     ))
-}
-
-/// Counts a string that is about to be escaped onto `out`, where a byte may become six.
-pub(crate) fn charge_text(out: &impl AsRef<[u8]>, text: &[u8], meter: &Meter) -> Result<()> {
-    meter.work(text.len() / 16)?;
-    let escapes = if text.len() < 4096 {
-        0
-    } else {
-        text.iter().filter(|b| !b.is_ascii_alphanumeric()).count()
-    };
-    meter.reserve(out.as_ref().len() + text.len() + 5 * escapes)
 }

@@ -11,7 +11,7 @@ use gotemplate::{
 };
 use memchr::memmem;
 
-use crate::{Host, codec, funcs};
+use crate::{Host, funcs, json};
 
 /// How many `include`s of one name Helm lets run inside one another.
 const MAX_INCLUDES_OF_A_NAME: usize = 1001;
@@ -147,7 +147,7 @@ impl<'a> Helm<'a> {
         let found = self
             .meter
             .off_the_clock(|| self.host.lookup(&api_version, &kind, &namespace, &name))?;
-        Ok(found.map_or_else(|| Map::new().into(), |object| codec::from_object(&object)))
+        Ok(found.map_or_else(|| Map::new().into(), |object| json::serde_to_value(&object)))
     }
 }
 

@@ -13,73 +13,14 @@ mod tests;
 mod values;
 
 use std::cmp::Reverse;
-use std::sync::{Arc, OnceLock};
 
-use gotemplate::{CycleGuard, Machine, Map, Meter, Parsed, Str};
+use gotemplate::{CycleGuard, Machine, Map, Meter};
 
 use self::capabilities::Cluster;
 use self::hosted::{Helm, without_no_value};
 use self::scope::Job;
-use crate::{Asked, Error, Host, Memo, Metadata, Request, funcs};
-
-/// A file under `templates/`.
-#[derive(Clone, Debug)]
-pub(crate) struct Template {
-    name: String,
-    text: Str,
-    /// Clones share it.
-    parsed: Arc<OnceLock<gotemplate::Result<Arc<Parsed>>>>,
-}
-
-impl Template {
-    /// `name` is the path within the chart, such as `templates/service.yaml`.
-    pub(crate) fn new(name: String, text: Str) -> Self {
-        Self { name, text, parsed: Arc::default() }
-    }
-
-    pub(crate) fn name(&self) -> &str {
-        &self.name
-    }
-
-    pub(crate) fn text(&self) -> &Str {
-        &self.text
-    }
-
-    /// About the bytes that it holds once parsed.
-    pub(crate) fn weight(&self) -> usize {
-        const BYTES_PER_ACTION: usize = 250;
-        let actions = memchr::memmem::find_iter(&self.text, b"{{").count();
-        size_of::<Parsed>() + self.name.len() + self.text.len() + actions * BYTES_PER_ACTION
-    }
-
-    /// A tree far above the estimate is not kept, so that a cache of charts can trust [`Template::weight`].
-    fn is_underweighed(&self, parsed: &Parsed) -> bool {
-        parsed.weight() > 4 * self.text.len() && parsed.weight() > 2 * self.weight()
-    }
-
-    /// Running out of budget is not kept, since it depends on what else the render has done.
-    fn parsed(&self, meter: &Meter) -> gotemplate::Result<Arc<Parsed>> {
-        if let Some(parsed) = self.parsed.get() {
-            return parsed.clone();
-        }
-        match Parsed::new(self.text.clone(), &hosted::resolve, meter) {
-            Err(error) if error.is_over_budget() => Err(error),
-            Ok(parsed) if self.is_underweighed(&parsed) => Ok(Arc::new(parsed)),
-            parsed => self.parsed.get_or_init(|| parsed.map(Arc::new)).clone(),
-        }
-    }
-}
-
-/// A chart as one release uses it.
-pub(crate) struct Node<'a> {
-    /// As `.Chart` shows it: under its alias, with only its enabled dependencies.
-    pub metadata: &'a Metadata,
-    pub templates: &'a [Template],
-    /// The names and contents of `.Files`.
-    pub files: &'a [(Str, Str)],
-    /// The enabled subcharts.
-    pub children: Vec<Node<'a>>,
-}
+use crate::chart::{Instance, is_partial};
+use crate::{Asked, Error, Host, Memo, Request, funcs};
 
 /// What the templates gave.
 pub(crate) struct Output {
@@ -91,7 +32,7 @@ pub(crate) struct Output {
 
 /// Runs every template. `values` are the coalesced values of the whole tree, and are of no use afterwards.
 pub(crate) fn run(
-    root: &Node<'_>,
+    root: &Instance<'_>,
     values: Map,
     request: &Request<'_>,
     host: &dyn Host,
@@ -124,7 +65,7 @@ fn run_jobs(
     for job in &jobs {
         let parsed = job
             .template
-            .parsed(meter)
+            .parsed(hosted::resolve, meter)
             .and_then(|parsed| meter.hold(parsed.weight()).map(|()| parsed));
         machine.add(job.path.as_str().into(), parsed.map_err(|error| error.in_file(&job.path))?)?;
     }
@@ -138,8 +79,4 @@ fn run_jobs(
         files.push((job.path, output));
     }
     Ok(files)
-}
-
-pub(crate) fn is_partial(path: &str) -> bool {
-    path.rsplit('/').next().is_some_and(|name| name.starts_with('_'))
 }

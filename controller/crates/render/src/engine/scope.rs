@@ -3,8 +3,9 @@
 use gotemplate::{List, Map, MapType, Meter, Result, Str, Value};
 
 use super::capabilities::Cluster;
-use super::{Node, Template, files, is_partial, values};
-use crate::{Dependency, Maintainer, Metadata, Request, codec};
+use super::{files, values};
+use crate::chart::{Instance, Template, is_partial};
+use crate::{Dependency, Maintainer, Metadata, Request, json};
 
 /// A file to parse and perhaps run.
 pub(super) struct Job<'a> {
@@ -32,7 +33,7 @@ impl Job<'_> {
 
 /// The files of every chart in the tree, subcharts before their parent.
 pub(super) fn jobs<'a>(
-    root: &Node<'a>,
+    root: &Instance<'a>,
     values: &Map,
     request: &Request<'_>,
     cluster: &Cluster,
@@ -60,8 +61,15 @@ struct Builder<'a, 'm> {
 }
 
 impl<'a> Builder<'a, '_> {
-    fn chart(&mut self, node: &Node<'a>, path: &str, values: &Map, is_root: bool) -> Result<Map> {
-        self.meter.work(node.files.len() + node.templates.len() + node.children.len())?;
+    fn chart(
+        &mut self,
+        node: &Instance<'a>,
+        path: &str,
+        values: &Map,
+        is_root: bool,
+    ) -> Result<Map> {
+        self.meter
+            .work(node.chart.files.len() + node.chart.templates.len() + node.children.len())?;
         let subcharts = Map::new();
         for child in &node.children {
             let name = child.metadata.name.as_str();
@@ -71,8 +79,8 @@ impl<'a> Builder<'a, '_> {
         }
         let scope = Map::from_iter([
             ("Capabilities", self.capabilities.clone()),
-            ("Chart", chart(node.metadata, is_root)),
-            ("Files", files::to_value(node.files)),
+            ("Chart", chart(&node.metadata, is_root)),
+            ("Files", files::to_value(&node.chart.files)),
             ("Release", self.release.clone().into()),
             ("Subcharts", subcharts.into()),
             ("Values", values.with_type(&values::TYPE).into()),
@@ -80,10 +88,13 @@ impl<'a> Builder<'a, '_> {
 
         let is_library = node.metadata.chart_type.eq_ignore_ascii_case("library");
         let base_path = Str::from(format!("{path}/templates"));
-        for template in
-            node.templates.iter().filter(|template| !is_library || is_partial(&template.name))
+        for template in node
+            .chart
+            .templates
+            .iter()
+            .filter(|template| !is_library || is_partial(template.name()))
         {
-            let path = [path, "/", &template.name].concat();
+            let path = [path, "/", template.name()].concat();
             self.meter.hold(size_of::<Job<'_>>() + path.len())?;
             let depth = path.bytes().filter(|byte| *byte == b'/').count();
             self.jobs.push(Job {
@@ -135,7 +146,7 @@ fn maintainer(maintainer: &Maintainer) -> Value {
 
 fn dependency(dependency: &Dependency) -> Value {
     // By now each import has been rewritten as a map of strings.
-    let import = |entry: &serde_json::Value| match codec::from_object(entry) {
+    let import = |entry: &serde_json::Value| match json::serde_to_value(entry) {
         Value::Map(paths) => paths.with_type(MapType::STRINGS).into(),
         other => other,
     };

@@ -4,9 +4,8 @@ use std::fmt::Write as _;
 
 use gotemplate::scan::{just, run_until};
 use gotemplate::{Map, Meter, Result, Value};
-use serde_json::Value as Json;
 
-use crate::codec::Shape;
+use crate::shape::Shape;
 
 /// The three ways in which templates write JSON.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,7 +83,7 @@ impl Writer<'_> {
     }
 
     fn text(&mut self, text: &[u8]) -> Result<()> {
-        crate::codec::charge_text(&self.out, text, self.meter)?;
+        crate::shape::charge_text(&self.out, text, self.meter)?;
         quote(&mut self.out, text, self.style);
         Ok(())
     }
@@ -123,23 +122,4 @@ pub(crate) fn float_text(float: f64) -> String {
     } else {
         super::shortest_float(float, b'e').replace("e-0", "e-")
     }
-}
-
-/// The value as `serde_json` would read what [`emit`] writes.
-pub(crate) fn to_serde(value: &Value, meter: &Meter, depth: usize) -> Result<Json> {
-    meter.visit(depth)?;
-    let nested = |value| to_serde(value, meter, depth + 1);
-    let shape = Shape::for_json(value)?;
-    Ok(match &shape {
-        Shape::Null => Json::Null,
-        Shape::Bool(flag) => Json::Bool(*flag),
-        Shape::Int(int) => serde_json::Number::from_i128(*int).map_or(Json::Null, Json::Number),
-        Shape::Float(float) => super::number(*float),
-        Shape::Text(text) | Shape::Time(text) => super::lossy(text).into(),
-        Shape::List(items) => items.iter().map(nested).collect::<Result<_>>()?,
-        Shape::Map(entries) | Shape::Struct(entries) => entries
-            .iter()
-            .map(|(key, item)| Ok((super::lossy(key), nested(item)?)))
-            .collect::<Result<_>>()?,
-    })
 }

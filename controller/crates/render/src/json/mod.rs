@@ -1,11 +1,13 @@
 //! JSON as Go's `encoding/json` reads and writes it.
 
+mod convert;
 mod emit;
 mod parse;
 
 use std::borrow::Cow;
 
-pub(crate) use emit::{Style, emit, float_text, quote, to_serde};
+pub(crate) use convert::{serde_to_data, serde_to_value, table_to_serde, value_to_serde};
+pub(crate) use emit::{Style, emit, float_text, quote};
 pub(crate) use parse::{parse, parse_counting, parse_prefix};
 
 /// Bytes as text, with U+FFFD for each byte that is not UTF-8. Rust's own conversion gives fewer of them.

@@ -4,8 +4,7 @@
 use gotemplate::Str;
 use gotemplate::scan::{just, run_of, run_until};
 
-use crate::values::{Data, Table};
-use crate::yaml::MAX_DEPTH;
+use crate::data::{Data, MAX_DEPTH, Table};
 
 /// The most values that one text may hold. An object counts as [`OBJECT_NODES`], for the memory that it takes.
 const MAX_NODES: usize = 1_000_000;

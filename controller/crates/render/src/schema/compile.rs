@@ -12,11 +12,13 @@ use url::Url;
 
 use super::keywords::Keywords;
 use super::rule::{Node, NodeId, Program, Rule, Target};
-use crate::values::{Data, Table};
-use crate::{MAX_FILE_BYTES, json};
+use crate::data::{Data, Table};
+use crate::json;
 
 /// The most documents that one schema may draw on.
 const MAX_DOCUMENTS: usize = 64;
+/// The largest document that a schema may refer to.
+const MAX_DOCUMENT_BYTES: usize = 5 << 20;
 const MAX_ADDRESS_BYTES: usize = 2048;
 /// About what one subschema takes while it is being compiled.
 const NODE_BYTES: usize = 512;
@@ -303,8 +305,10 @@ impl<'d> Compiler<'d> {
             .shelf
             .next()
             .ok_or_else(|| format!("more than {MAX_DOCUMENTS} documents are referred to"))?;
-        if text.len() > MAX_FILE_BYTES {
-            return Err(format!("the document is larger than {} MiB", MAX_FILE_BYTES >> 20).into());
+        if text.len() > MAX_DOCUMENT_BYTES {
+            return Err(
+                format!("the document is larger than {} MiB", MAX_DOCUMENT_BYTES >> 20).into()
+            );
         }
         self.meter.work(text.len() / 16)?;
         let data = json::parse_counting(text, &mut self.parsed).map_err(|error| {

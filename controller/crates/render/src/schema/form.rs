@@ -4,7 +4,7 @@ use gotemplate::{Result, Str};
 
 use super::compile::Draft;
 use super::format;
-use crate::values::{Data, Table};
+use crate::data::{Data, Table};
 
 const TYPES: [&str; 7] = ["null", "boolean", "object", "array", "number", "string", "integer"];
 

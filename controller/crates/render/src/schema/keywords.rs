@@ -8,8 +8,8 @@ use super::compile::{Compiler, Draft, Scope};
 use super::form::{address, anchor, count, flag, list, map, number, text, types};
 use super::format;
 use super::rule::{Comparison, Measure, NodeId, Rule};
+use crate::data::{Data, Table};
 use crate::json;
-use crate::values::{Data, Table};
 
 pub(super) struct Keywords<'c, 'd> {
     compiler: &'c mut Compiler<'d>,

@@ -17,11 +17,10 @@ use std::sync::OnceLock;
 use gotemplate::{Map, Meter, Str, Value};
 
 use self::rule::Program;
-use crate::chart::Instance;
-use crate::{Chart, Error, Host};
+use crate::Host;
 
 /// The most faults that one error lists.
-const MAX_PROBLEMS: usize = 20;
+pub(crate) const MAX_PROBLEMS: usize = 20;
 
 pub(crate) struct Schema {
     text: Str,
@@ -43,9 +42,10 @@ impl Schema {
         2 * self.text.len()
     }
 
-    fn problems(
+    /// The ways in which `values` break the schema. `file` reads a file of the chart that the schema belongs to.
+    pub(crate) fn problems(
         &self,
-        chart: &Chart,
+        file: impl Fn(&str) -> Option<Vec<u8>>,
         values: &Map,
         host: &dyn Host,
         meter: &Meter,
@@ -62,10 +62,7 @@ impl Schema {
             }
             "file" => {
                 let path = compile::percent_decoded(url.path().trim_start_matches('/'));
-                chart
-                    .file(&path)
-                    .map(<[u8]>::to_vec)
-                    .ok_or_else(|| "the chart has no such file".into())
+                file(&path).ok_or_else(|| "the chart has no such file".into())
             }
             // Helm lets any value pass a URN that it does not know.
             "urn" => Ok(b"true".into()),
@@ -77,42 +74,4 @@ impl Schema {
         }
         problems
     }
-}
-
-/// Checks each enabled chart's share of the combined values against its schema.
-pub(crate) fn validate(
-    root: &Instance<'_>,
-    values: &Map,
-    host: &dyn Host,
-    meter: &Meter,
-) -> Result<(), Error> {
-    let (mut problems, mut weight) = (Vec::new(), 0);
-    let mut pending = vec![(root, values.clone(), String::new())];
-    while let Some((instance, values, prefix)) = pending.pop() {
-        if let Some(schema) = &instance.chart.schema {
-            weight += 4 * schema.weight();
-            let found = meter
-                .reserve(weight)
-                .and_then(|()| schema.problems(instance.chart, &values, host, meter));
-            let faulty = |error: gotemplate::Error| {
-                let place = format_args!("values.schema.json of {}: ", instance.metadata.name);
-                Error::metered(&error.after(place), Error::Schema)
-            };
-            problems.extend(
-                found.map_err(faulty)?.into_iter().map(|problem| format!("{prefix}{problem}")),
-            );
-        }
-        for child in instance.children.iter().rev() {
-            if let Some(Value::Map(section)) = values.get(&child.metadata.name) {
-                pending.push((child, section, format!("{prefix}.{}", child.metadata.name)));
-            }
-        }
-    }
-    if problems.is_empty() {
-        return Ok(());
-    }
-    let listed: String =
-        problems.iter().take(MAX_PROBLEMS).map(|problem| format!("\n  .Values{problem}")).collect();
-    let more = if problems.len() > MAX_PROBLEMS { "\n  and more" } else { "" };
-    Err(Error::Schema(format!("the values do not meet values.schema.json:{listed}{more}")))
 }

@@ -4,8 +4,8 @@ use std::io::Write as _;
 
 use gotemplate::{Map, Meter, Result, Str, Value};
 
-use crate::codec::{Shape, charge_text};
 use crate::json;
+use crate::shape::{Shape, charge_text};
 
 pub(crate) fn emit(value: &Value, meter: &Meter) -> Result<Vec<u8>> {
     let mut writer = Writer { out: Vec::new(), meter };

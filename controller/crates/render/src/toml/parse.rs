@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use gotemplate::{Error, List, ListType, Map, Meter, Result, Value};
 
-use crate::yaml::{MAX_DEPTH, line_at_end};
+use crate::data::MAX_DEPTH;
+use crate::yaml::line_at_end;
 
 /// Go's type for the tables of `[[name]]`.
 const TABLES: &ListType = &ListType::new("[]map[string]interface {}", gotemplate::Element::Other);

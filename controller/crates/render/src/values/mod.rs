@@ -1,7 +1,5 @@
-//! Values: reading them, setting them by path, and combining a user's with the charts' defaults.
+//! A set of values, read from YAML or JSON and set by path. `chart::coalesce` combines it with the charts' defaults.
 
-pub(crate) mod coalesce;
-mod data;
 mod set;
 #[cfg(test)]
 mod tests;
@@ -10,8 +8,8 @@ use std::fmt;
 
 use gotemplate::{Map, Meter};
 
-pub(crate) use self::data::{Data, Table};
 use self::set::Syntax;
+use crate::data::{self, Data, MAX_DEPTH, Table};
 use crate::{Error, json, yaml};
 
 /// The most memory, as [`yaml::Document::weight`] counts it, that one set of values may take.
@@ -30,8 +28,7 @@ impl Values {
         Ok(yaml::documents(text, |document| {
             self.charge(document.weight())
                 .map_err(|error| document.root().error(error.to_string()))?;
-            let entries = document.root().entries("the values")?;
-            data::overlay(&mut self.table, data::table_from_yaml(&entries)?);
+            data::overlay(&mut self.table, document.root().to_table("the values")?);
             Ok(())
         })?)
     }
@@ -39,8 +36,8 @@ impl Values {
     /// Merges a JSON object, with the same result as the same data written in YAML.
     pub fn merge_json(&mut self, json: &serde_json::Value) -> Result<(), Error> {
         let too_deep =
-            || Error::Values(format!("the values are nested more than {} deep", yaml::MAX_DEPTH));
-        self.merge(Data::from_json(json, 0).ok_or_else(too_deep)?)
+            || Error::Values(format!("the values are nested more than {} deep", MAX_DEPTH));
+        self.merge(json::serde_to_data(json, 0).ok_or_else(too_deep)?)
     }
 
     /// Sets the value at a `--set` path to a string, which is taken as it is.
@@ -94,7 +91,7 @@ impl Values {
 
     /// The values as a Helm release records them.
     pub fn to_json(&self) -> serde_json::Value {
-        data::table_to_json(&self.table)
+        json::table_to_serde(&self.table)
     }
 
     /// A copy for templates to use and change.

@@ -1,6 +1,7 @@
 //! The syntax of `--set` and its relatives: `a.b[0].c=1,d={x,y}`, in which a backslash escapes any character.
 
-use super::{Data, Table, Values};
+use super::Values;
+use crate::data::{Data, Table};
 use crate::{Error, json};
 
 /// Helm's limits on a list index and on the dots in a path.

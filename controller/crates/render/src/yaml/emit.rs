@@ -8,8 +8,8 @@ use gotemplate::{Map, Meter, Result, Str, Value};
 
 use super::quote::{Place, is_break, pad, write_string};
 use super::{order, parse, scalar};
-use crate::codec::{Shape, charge_text};
 use crate::json;
+use crate::shape::{Shape, charge_text};
 
 /// The longest key that is written without `? `.
 const MAX_SIMPLE_KEY: usize = 128;

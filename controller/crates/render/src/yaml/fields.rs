@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use serde_json::Value as Json;
 
 use super::{Error, Node, Scalar, View};
+use crate::data::{Data, Table};
 
 /// The entries of a map that stands for a struct.
 pub(crate) struct Fields<'d>(Vec<(Cow<'d, str>, Node<'d>)>);
@@ -41,6 +42,27 @@ impl<'d> Node<'d> {
         }
     }
 
+    /// The node as Helm reads values, where every number is a float.
+    pub(crate) fn to_data(self) -> Result<Data, Error> {
+        Ok(match self.view()? {
+            View::Scalar(Scalar::Null) => Data::Null,
+            View::Scalar(Scalar::Bool(flag)) => Data::Bool(*flag),
+            View::Scalar(Scalar::Int(int)) => Data::Float(*int as f64),
+            View::Scalar(Scalar::Uint(int)) => Data::Float(*int as f64),
+            View::Scalar(Scalar::Float(float)) => Data::Float(*float),
+            View::Scalar(Scalar::Text(text)) => Data::Text((&**text).into()),
+            View::List(members) => {
+                Data::List(members.map(Node::to_data).collect::<Result<_, _>>()?)
+            }
+            View::Map(entries) => Data::Map(table(&entries)?),
+        })
+    }
+
+    /// As [`Node::to_data`], for a node that must be a map or null. `what` names the node in the error.
+    pub(crate) fn to_table(self, what: &str) -> Result<Table, Error> {
+        table(&self.entries(what)?)
+    }
+
     /// The node as the Kubernetes client would send it: whole numbers that fit are integers.
     pub(crate) fn to_json(self) -> Result<Json, Error> {
         Ok(match self.view()? {
@@ -57,6 +79,14 @@ impl<'d> Node<'d> {
                 .collect::<Result<_, Error>>()?,
         })
     }
+}
+
+fn table(entries: &[(Cow<'_, str>, Node<'_>)]) -> Result<Table, Error> {
+    let mut table = Vec::with_capacity(entries.len());
+    for (key, node) in entries {
+        table.push((key.as_ref().into(), node.to_data()?));
+    }
+    Ok(Table::from_entries(table))
 }
 
 impl<'d> Fields<'d> {

@@ -21,8 +21,7 @@ pub(crate) use fields::Fields;
 pub(crate) use scalar::{Scalar, is_rfc3339};
 pub(crate) use stream::documents;
 
-/// How deep lists and maps may nest in anything that we read. Real CRDs stay under 50.
-pub(crate) const MAX_DEPTH: usize = 200;
+use crate::data::MAX_DEPTH;
 
 /// A text that is not YAML, or has the wrong shape. The message never quotes the text.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -112,7 +111,7 @@ pub(crate) fn utf8(bytes: &[u8]) -> Result<&str, Error> {
 pub fn to_yaml(value: &serde_json::Value) -> String {
     let unlimited =
         Budget { steps: u64::MAX, time: Duration::MAX, bytes: usize::MAX, ..Budget::default() };
-    let (value, meter) = (crate::codec::from_object(value), Meter::new(unlimited));
+    let (value, meter) = (crate::json::serde_to_value(value), Meter::new(unlimited));
     emit(&value, Dialect::Standard, &meter)
         .or_else(|_| emit(&value, Dialect::Pretty, &meter))
         .unwrap_or_default()

@@ -10,7 +10,7 @@ fn read(text: &str) -> Result<Json, Error> {
 }
 
 fn pretty(value: &Json) -> String {
-    emit(&crate::codec::from_object(value), Dialect::Pretty, &Meter::default()).unwrap()
+    emit(&crate::json::serde_to_value(value), Dialect::Pretty, &Meter::default()).unwrap()
 }
 
 #[test]
@@ -162,7 +162,7 @@ proptest! {
     #[test]
     fn what_is_written_reads_back(value in any_json()) {
         prop_assert_eq!(read(&(to_yaml(&value) + "\n")), Ok(value.clone()));
-        let json = crate::json::emit(&crate::codec::from_object(&value), crate::json::Style::Pretty, &Meter::default()).unwrap();
+        let json = crate::json::emit(&crate::json::serde_to_value(&value), crate::json::Style::Pretty, &Meter::default()).unwrap();
         prop_assert_eq!(serde_json::from_str::<Json>(&json).unwrap(), value);
     }
 

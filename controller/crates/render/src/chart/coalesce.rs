@@ -6,7 +6,7 @@
 
 use gotemplate::{Error, Map, Meter, Result, Value};
 
-use crate::chart::Instance;
+use super::Instance;
 
 const GLOBAL: &str = "global";
 

@@ -1,8 +1,8 @@
-//! A template value as an encoder sees it, one level at a time.
+//! What the JSON, YAML and TOML writers share: a view of a template value one level at a time, and the cost of text.
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use gotemplate::{Error, List, Object, Result, Str, Value};
+use gotemplate::{Error, List, Meter, Object, Result, Str, Value};
 
 pub(crate) enum Shape {
     Null,
@@ -79,4 +79,15 @@ impl Shape {
         }
         Shape::Struct(fields.into_iter().map(|(name, value)| (name.into(), value)).collect())
     }
+}
+
+/// Counts a string that is about to be escaped onto `out`, where a byte may become six.
+pub(crate) fn charge_text(out: &impl AsRef<[u8]>, text: &[u8], meter: &Meter) -> Result<()> {
+    meter.work(text.len() / 16)?;
+    let escapes = if text.len() < 4096 {
+        0
+    } else {
+        text.iter().filter(|b| !b.is_ascii_alphanumeric()).count()
+    };
+    meter.reserve(out.as_ref().len() + text.len() + 5 * escapes)
 }
