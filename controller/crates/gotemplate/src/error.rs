@@ -65,7 +65,8 @@ impl Error {
     }
 
     #[cold]
-    pub(crate) fn over_budget(limit: Limit, message: String) -> Self {
+    /// An error for a limit that was reached. It always ends the execution, and never becomes output.
+    pub fn over_budget(limit: Limit, message: String) -> Self {
         Self(Box::new(Details { message, limit: Some(limit), ..Details::default() }))
     }
 

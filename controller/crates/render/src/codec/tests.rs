@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use gotemplate::Budget;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -41,12 +43,32 @@ fn toml_reads_back() {
 fn deep_nesting_is_a_fault_and_not_a_crash() {
     let (meter, brackets) = (Meter::default(), "[".repeat(100_000));
     assert!(shown(from_json(brackets.as_bytes(), &meter)).contains("may nest"));
-    for toml in [
-        format!("a = {brackets}"),
-        format!("{}a = 1", "a.".repeat(100_000)),
-        "a = {".repeat(100_000),
+    // With no limit on memory, the limits on nesting are what ends these.
+    let meter = Meter::new(Budget { bytes: usize::MAX, time: Duration::MAX, ..Budget::default() });
+    let dotted = "a.".repeat(70);
+    for (toml, message) in [
+        (format!("a = {brackets}"), "recurs"),
+        (format!("{}a = 1", "a.".repeat(100_000)), "recurs"),
+        ("a = {".repeat(100_000), "recurs"),
+        (format!("[{dotted}a]\n{dotted}a = {{{dotted}a = 1}}"), "nested more than"),
     ] {
-        assert!(shown(from_toml(toml.as_bytes(), &meter)).contains("nested more than"));
+        let found = shown(from_toml(toml.as_bytes(), &meter));
+        assert!(
+            found.starts_with(r#"{"Error":"toml: line "#) && found.contains(message),
+            "{found}"
+        );
+    }
+}
+
+#[test]
+fn toml_that_is_too_large_fails_the_render_before_it_is_parsed() {
+    let small = Budget { bytes: 1 << 20, ..Budget::default() };
+    for (text, budget, message) in [
+        (format!("a = '{}'", "x".repeat(1 << 20)), Budget::default(), "at most 1 MiB"),
+        (format!("a = [{}]", "{b=1},".repeat(2000)), small, "memory budget"),
+    ] {
+        let error = from_toml(text.as_bytes(), &Meter::new(budget)).unwrap_err();
+        assert!(error.is_over_budget() && error.message().contains(message), "{error}");
     }
 }
 

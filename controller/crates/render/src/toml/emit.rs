@@ -164,12 +164,16 @@ fn float_text(float: f64) -> String {
 
 fn key_text(key: &Str) -> Vec<u8> {
     let mut text = Vec::new();
-    if !key.is_empty() && key.iter().copied().all(super::is_bare_key_byte) {
+    if !key.is_empty() && key.iter().copied().all(is_bare_key_byte) {
         text.extend(key.iter());
     } else {
         quote(&mut text, key);
     }
     text
+}
+
+fn is_bare_key_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-'
 }
 
 fn quote(out: &mut Vec<u8>, text: &[u8]) {
