@@ -28,7 +28,7 @@ mod yaml;
 
 pub use capabilities::{Capabilities, KubeVersion};
 pub use chart::{
-    Chart, Dependency, File, Ignore, MAX_CHART_BYTES, MAX_FILE_BYTES, MAX_FILES, Maintainer,
+    Chart, Dependency, File, Ignore, Lock, MAX_CHART_BYTES, MAX_FILE_BYTES, MAX_FILES, Maintainer,
     Metadata, path_matches,
 };
 pub use crds::CrdFile;

@@ -94,7 +94,7 @@ pub(super) fn assemble(
             b"Chart.yaml" => {}
             b"requirements.yaml" if !is_v1 => {}
             b"Chart.lock" | b"requirements.lock" => {
-                chart.lock = Some(read_fields(name, data, quota, Lock::read)?);
+                chart.lock = Some(read_fields(&name.to_text(), data, quota, Lock::read)?);
                 chart
                     .files
                     .extend((is_v1 && *name != "Chart.lock").then(|| (name.clone(), data.clone())));
@@ -153,28 +153,55 @@ pub(super) fn share_partials(chart: &mut Chart, seen: &mut HashMap<String, Templ
 fn describe(files: &[(Str, Str)], quota: &mut Quota) -> Result<Chart, Error> {
     let parsed_before = quota.parsed_bytes;
     let find = |wanted: &str| files.iter().rfind(|(name, _)| *name == wanted);
-    let (name, data) =
+    let chart_yaml =
         find("Chart.yaml").ok_or_else(|| Error::Chart("Chart.yaml is missing".into()))?;
-    let (mut metadata, mut lists) = read_fields(name, data, quota, |fields| {
+    let requirements = find("requirements.yaml").map(|(_, data)| data.as_bytes());
+    let (metadata, lists_dependencies) = read_metadata(&chart_yaml.1, requirements, quota)?;
+    metadata.validate().map_err(|problem| Error::within("Chart.yaml", Error::Chart(problem)))?;
+    Ok(Chart::empty(metadata, lists_dependencies, quota.parsed_bytes - parsed_before))
+}
+
+impl Metadata {
+    /// Reads `Chart.yaml` as loading the chart would, for a caller that has yet to fetch the dependencies. A list of
+    /// them in `requirements.yaml` replaces that of `Chart.yaml`. Names and versions are checked only by loading.
+    pub fn parse(chart_yaml: &[u8], requirements_yaml: Option<&[u8]>) -> Result<Metadata, Error> {
+        read_metadata(chart_yaml, requirements_yaml, &mut Quota::default())
+            .map(|(metadata, _)| metadata)
+    }
+}
+
+impl Lock {
+    /// Reads a lock file as loading the chart would. An error starts with `name`.
+    pub fn parse(name: &str, text: &[u8]) -> Result<Lock, Error> {
+        read_fields(name, text, &mut Quota::default(), Lock::read)
+    }
+}
+
+/// The metadata, and whether either file holds a list of dependencies, even an empty one.
+fn read_metadata(
+    chart_yaml: &[u8],
+    requirements_yaml: Option<&[u8]>,
+    quota: &mut Quota,
+) -> Result<(Metadata, bool), Error> {
+    let (mut metadata, mut lists) = read_fields("Chart.yaml", chart_yaml, quota, |fields| {
         let mut metadata = Metadata::read(fields)?;
         let lists = metadata.read_dependencies(fields)?;
         Ok((metadata, lists))
     })?;
-    if let Some((name, data)) = find("requirements.yaml") {
-        lists =
-            read_fields(name, data, quota, |fields| metadata.read_dependencies(fields))?.or(lists);
+    if let Some(text) = requirements_yaml {
+        let read = |fields: &Fields<'_>| metadata.read_dependencies(fields);
+        lists = read_fields("requirements.yaml", text, quota, read)?.or(lists);
     }
-    metadata.validate().map_err(|problem| Error::within("Chart.yaml", Error::Chart(problem)))?;
-    Ok(Chart::empty(metadata, lists == Some(true), quota.parsed_bytes - parsed_before))
+    Ok((metadata, lists == Some(true)))
 }
 
 fn read_fields<T>(
-    name: &Str,
+    name: &str,
     data: &[u8],
     quota: &mut Quota,
     read: impl FnOnce(&Fields<'_>) -> Result<T, yaml::Error>,
 ) -> Result<T, Error> {
-    let in_file = |error| Error::within(name.to_string(), error);
+    let in_file = |error| Error::within(name, error);
     let document = Document::parse(data).map_err(in_file)?;
     quota.take_parsed(document.weight())?;
     document.check().and_then(|()| read(&document.root().fields("the file")?)).map_err(in_file)

@@ -105,12 +105,13 @@ pub struct Dependency {
     pub alias: String,
 }
 
-/// The contents of `Chart.lock`, which only the release record uses.
+/// The contents of `Chart.lock` or `requirements.lock`. Serializes as in a Helm release record.
 #[derive(Serialize)]
-pub(super) struct Lock {
+pub struct Lock {
     generated: String,
     digest: String,
-    dependencies: Vec<Dependency>,
+    /// The dependencies, each at the exact version that was chosen for it.
+    pub dependencies: Vec<Dependency>,
 }
 
 impl Metadata {

@@ -20,7 +20,7 @@ use gotemplate::Str;
 pub use self::ignore::{Ignore, path_matches};
 pub(crate) use self::instance::{Instance, in_range};
 use self::load::Quota;
-pub use self::metadata::{Dependency, Maintainer, Metadata};
+pub use self::metadata::{Dependency, Lock, Maintainer, Metadata};
 pub(crate) use self::template::{Template, is_partial};
 use crate::schema::Schema;
 use crate::{Error, Values};
@@ -49,7 +49,7 @@ pub struct Chart {
     lists_dependencies: bool,
     /// About the bytes that a copy of the metadata takes.
     metadata_bytes: usize,
-    lock: Option<metadata::Lock>,
+    lock: Option<Lock>,
     values: Values,
     pub(crate) schema: Option<Schema>,
     pub(crate) templates: Vec<Template>,

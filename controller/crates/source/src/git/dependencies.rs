@@ -1,11 +1,8 @@
-//! What `helm dependency build` would put in a chart's `charts/` folder. Pure: the caller fetches it.
+//! Works out what `helm dependency build` would put in a chart's `charts/` folder. The caller does the fetching.
 
-use std::rc::Rc;
-
-use hrr_render::File;
+use hrr_render::{File, Lock, Metadata};
 
 use crate::error::excerpt;
-use crate::yaml::{Node, Reader};
 use crate::{Error, ErrorKind, limits, versions};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,7 +14,7 @@ pub(super) struct Dependency {
 }
 
 impl Dependency {
-    /// Whether a later publication could change what it resolves to.
+    /// Whether the version is a range, so that a chart published later could be chosen.
     pub fn floats(&self) -> bool {
         !versions::is_strict(self.version.trim_start_matches('v'))
     }
@@ -26,9 +23,9 @@ impl Dependency {
         format!("charts/{}-{}.tgz", self.name, self.version)
     }
 
-    /// Checks a chart in the same repository against the version asked for.
+    /// The version in the `Chart.yaml` of a chart from the same Git repository. Fails if another was asked for.
     pub fn accepts(&self, chart_yaml: &[u8]) -> Result<String, Error> {
-        let found = Reader::parse(chart_yaml)?.field("version").version();
+        let found = Metadata::parse(chart_yaml, None).map_err(Error::chart)?.version;
         if !self.version.is_empty() && !versions::satisfies(&found, &self.version)? {
             let message = format!(
                 "its version is {}, which does not match {}",
@@ -40,6 +37,7 @@ impl Dependency {
         Ok(found)
     }
 
+    /// Puts the dependency's name in front of an error.
     pub fn blame(&self, error: Error) -> Error {
         error.within(format_args!("dependency {}", excerpt(&self.name)))
     }
@@ -51,22 +49,18 @@ pub(super) fn find<'a>(files: &'a [File], name: &str) -> Option<&'a [u8]> {
 
 /// The chart's dependencies, at the versions in its lock file if it has one, each once.
 pub(super) fn wanted(files: &[File]) -> Result<Vec<Dependency>, Error> {
+    let Some(chart_yaml) = find(files, "Chart.yaml") else { return Ok(Vec::new()) };
     // The older `requirements` files win, as they do in Helm.
-    let first = |names: [&'static str; 2]| -> Result<Option<(&str, Rc<Node>)>, Error> {
-        let Some((name, data)) =
-            names.into_iter().find_map(|name| Some((name, find(files, name)?)))
-        else {
-            return Ok(None);
-        };
-        Ok(Some((name, Reader::parse(data).map_err(|error| error.within(name))?)))
-    };
-    let Some((declared_in, declared)) = first(["requirements.yaml", "Chart.yaml"])? else {
-        return Ok(Vec::new());
-    };
-    let declared = list(&declared)?;
-    let dependencies = match first(["requirements.lock", "Chart.lock"])? {
-        Some((locked_in, lock)) if !declared.is_empty() => {
-            let locked = list(&lock)?;
+    let requirements = find(files, "requirements.yaml");
+    let declared_in = if requirements.is_some() { "requirements.yaml" } else { "Chart.yaml" };
+    let declared =
+        list(&Metadata::parse(chart_yaml, requirements).map_err(Error::chart)?.dependencies)?;
+    let lock_file = ["requirements.lock", "Chart.lock"]
+        .into_iter()
+        .find_map(|name| Some((name, find(files, name)?)));
+    let dependencies = match lock_file {
+        Some((locked_in, text)) if !declared.is_empty() => {
+            let locked = list(&Lock::parse(locked_in, text).map_err(Error::chart)?.dependencies)?;
             let lock = |(position, dependency): (usize, &Dependency)| {
                 // Helm writes the lock in the same order, which tells apart two aliases with overlapping ranges.
                 let mut candidates = locked.get(position).into_iter().chain(&locked);
@@ -94,16 +88,15 @@ pub(super) fn wanted(files: &[File]) -> Result<Vec<Dependency>, Error> {
     Ok(unique)
 }
 
-fn list(document: &Node) -> Result<Vec<Dependency>, Error> {
-    let items = || document.field("dependencies").items();
-    if items().count() > limits::DEPENDENCIES {
+/// Keeps what a download needs of each entry, and refuses entries that cannot be downloaded.
+fn list(entries: &[hrr_render::Dependency]) -> Result<Vec<Dependency>, Error> {
+    if entries.len() > limits::DEPENDENCIES {
         return Err(
             ErrorKind::TooLarge.because(format!("more than {} dependencies", limits::DEPENDENCIES))
         );
     }
-    let read = |node: &Node| {
-        let (name, version) = (node.field("name").text(), node.field("version").version());
-        let repository = node.field("repository").text().trim();
+    let read = |entry: &hrr_render::Dependency| {
+        let (name, version, repository) = (&entry.name, &entry.version, entry.repository.trim());
         if name.is_empty()
             || name.contains('/')
             || name.len() + version.len() + repository.len() > 4096
@@ -117,14 +110,15 @@ fn list(document: &Node) -> Result<Vec<Dependency>, Error> {
             repository: repository.into(),
         })
     };
-    items().map(read).collect()
+    entries.iter().map(read).collect()
 }
 
 fn is_alias(repository: &str) -> bool {
     repository.starts_with('@') || repository.starts_with("alias:")
 }
 
-/// Helm compares a hash of both lists, so it also objects to edits that cannot change what is fetched.
+/// Whether an entry of the lock file satisfies a declared dependency. Helm is stricter: it compares a hash of both
+/// lists, so it also objects to edits that cannot change what is fetched.
 fn locks(locked: &Dependency, declared: &Dependency) -> bool {
     let same_repository =
         locked.repository.trim_end_matches('/') == declared.repository.trim_end_matches('/');
@@ -191,6 +185,12 @@ mod tests {
                     .contains("Chart.lock is out of sync")
             );
         }
+    }
+
+    #[test]
+    fn an_unquoted_version_is_read_as_the_renderer_reads_it() {
+        let entry = "{name: a, version: 1.10, repository: r}";
+        assert_eq!(versions(entry, entry).unwrap(), ["1.1"]);
     }
 
     #[test]

@@ -1,6 +1,7 @@
-//! Reads YAML or JSON as a stream, holding only the node in hand and those that anchors name.
+//! Reads a repository's index, in YAML or JSON, as a stream. An index can be far larger than the renderer's parser
+//! allows, so this holds only the current node and those that anchors name.
 //!
-//! Scalars stay text: indexes, `Chart.yaml` and lock files are read only for fields that Helm takes as strings.
+//! Scalars stay text: an index is read only for fields that Helm takes as strings.
 
 mod characters;
 
@@ -37,16 +38,6 @@ impl Node {
 
     pub fn text(&self) -> &str {
         if let Node::Text { text, .. } = self { text } else { "" }
-    }
-
-    /// The text as Helm sees a version: unquoted, `1.10` passes through a 32-bit float and becomes `1.1`.
-    pub fn version(&self) -> String {
-        match self {
-            Node::Text { text, plain: true } if text.contains('.') => {
-                text.parse::<f32>().map_or_else(|_| text.clone(), |number| number.to_string())
-            }
-            other => other.text().to_owned(),
-        }
     }
 
     pub fn items(&self) -> impl Iterator<Item = &Node> {
@@ -89,13 +80,6 @@ impl<'a> Reader<'a> {
         };
         let events = Box::new(Parser::new_from_fallible_iter_with_options(characters, options));
         Reader { events, pending, anchors: HashMap::new(), held: 0, anchored: 0 }
-    }
-
-    /// The first document of a small file.
-    pub fn parse(input: &[u8]) -> Result<Rc<Node>, Error> {
-        let mut reader = Reader::new(input);
-        let root = reader.root()?;
-        reader.node(root)
     }
 
     /// The first document. Helm ignores any others.
