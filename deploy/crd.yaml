@@ -7,7 +7,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     helm.sh/resource-policy: keep
-    hrr.dev/version: "0.1.0"
+    hrr.dev/version: 0.1.0
   name: helmrenderedreleases.hrr.dev
 spec:
   group: hrr.dev
@@ -46,9 +46,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: >-
-          A Helm chart installed as a real Helm release, in the short form. v1alpha2 has
-          every setting.
+        description: A Helm chart installed as a real Helm release, in the short form.
+          v1alpha2 has every setting.
         properties:
           spec:
             description: The chart to install and its values.
@@ -59,41 +58,48 @@ spec:
                   type: string
                 type: array
               chart:
-                description: >-
-                  Name of the chart in a chart repository or registry. May be left out if an
-                  `oci://` address ends in it.
+                description: Name of the chart in a chart repository or registry.
+                  May be left out if an `oci://` address ends in it.
                 maxLength: 253
                 type: string
                 x-kubernetes-validations:
                 - message: write the chart's name
                   rule: self.matches('^[^ /]')
               extended:
-                description: >-
-                  Carries the settings that only v1alpha2 has, so that an edit through this
-                  version keeps them. Leave it as it is, and use v1alpha2 to change them.
+                description: Carries the settings that only v1alpha2 has, so that
+                  an edit through this version keeps them. Leave it as it is, and
+                  use v1alpha2 to change them.
                 properties:
                   approval:
-                    description: "`Automatic` (the default) deploys changes at once, unless they would delete a volume or a namespace. `Manual` waits until the annotation `hrr.dev/approved-plan` holds the digest in `status.plan`."
+                    description: '`Automatic` (the default) deploys changes at once,
+                      unless they would delete a volume or a namespace. `Manual` waits
+                      until the annotation `hrr.dev/approved-plan` holds the digest
+                      in `status.plan`.'
                     enum:
                     - Automatic
                     - Manual
                     type: string
                   crds:
-                    description: "What to do with the chart's CRDs: `Upgrade` (the default) creates and updates them, `CreateOnly` creates the missing ones, `Skip` leaves them out. A CRD is never deleted."
+                    description: 'What to do with the chart''s CRDs: `Upgrade` (the
+                      default) creates and updates them, `CreateOnly` creates the
+                      missing ones, `Skip` leaves them out. A CRD is never deleted.'
                     enum:
                     - CreateOnly
                     type: string
                   createNamespace:
-                    description: Create the target namespace if it is missing. Defaults to false.
+                    description: Create the target namespace if it is missing. Defaults
+                      to false.
                     type: boolean
                   deletionPolicy:
-                    description: "What deleting this resource does: `Uninstall` (the default) removes the release, `Orphan` leaves it running."
+                    description: 'What deleting this resource does: `Uninstall` (the
+                      default) removes the release, `Orphan` leaves it running.'
                     enum:
                     - Uninstall
                     - Orphan
                     type: string
                   dependsOn:
-                    description: Other HelmRenderedReleases that must be ready before this one is deployed.
+                    description: Other HelmRenderedReleases that must be ready before
+                      this one is deployed.
                     items:
                       description: Another HelmRenderedRelease.
                       properties:
@@ -102,15 +108,16 @@ spec:
                           maxLength: 253
                           type: string
                           x-kubernetes-validations:
-                          - message: write a name of lower-case letters, digits, '-' and '.'
-                            rule: >-
-                              self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                          - message: write a name of lower-case letters, digits, '-'
+                              and '.'
+                            rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                         namespace:
                           description: Its namespace. Defaults to this resource's.
                           maxLength: 63
                           type: string
                           x-kubernetes-validations:
-                          - message: write a namespace name of lower-case letters, digits and '-'
+                          - message: write a namespace name of lower-case letters,
+                              digits and '-'
                             rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
                       required:
                       - name
@@ -123,16 +130,20 @@ spec:
                       ignore:
                         description: Differences that do not count as drift.
                         items:
-                          description: Fields, or whole objects, whose differences do not count as drift.
+                          description: Fields, or whole objects, whose differences
+                            do not count as drift.
                           properties:
                             kind:
-                              description: The kind of the objects. Defaults to every kind.
+                              description: The kind of the objects. Defaults to every
+                                kind.
                               type: string
                             name:
-                              description: The name of the objects. Defaults to every name.
+                              description: The name of the objects. Defaults to every
+                                name.
                               type: string
                             paths:
-                              description: JSON pointers, such as `/spec/replicas`. Defaults to the whole object.
+                              description: JSON pointers, such as `/spec/replicas`.
+                                Defaults to the whole object.
                               items:
                                 maxLength: 512
                                 type: string
@@ -145,7 +156,8 @@ spec:
                         maxItems: 64
                         type: array
                       mode:
-                        description: "`Repair` (the default) undoes drift, `Report` only shows it in status, `Disabled` does not look for it."
+                        description: '`Repair` (the default) undoes drift, `Report`
+                          only shows it in status, `Disabled` does not look for it.'
                         enum:
                         - Repair
                         - Report
@@ -153,41 +165,49 @@ spec:
                         type: string
                     type: object
                   followCluster:
-                    description: >-
-                      Render again when an API, the Kubernetes version or a looked-up object that the
-                      chart asked about changes. Defaults to true.
+                    description: Render again when an API, the Kubernetes version
+                      or a looked-up object that the chart asked about changes. Defaults
+                      to true.
                     type: boolean
                   maxHistory:
-                    description: How many revisions to keep; 0 keeps all. Defaults to 10.
+                    description: How many revisions to keep; 0 keeps all. Defaults
+                      to 10.
                     format: int64
                     maximum: 2147483647
                     minimum: 0
                     type: integer
                   onExternalChange:
-                    description: "What follows an uninstall, upgrade or rollback by the Helm CLI: `Hold` (the default) leaves the result alone, `Revert` deploys this resource again."
+                    description: 'What follows an uninstall, upgrade or rollback by
+                      the Helm CLI: `Hold` (the default) leaves the result alone,
+                      `Revert` deploys this resource again.'
                     enum:
                     - Hold
                     - Revert
                     type: string
                   onFailure:
-                    description: "What follows a failed upgrade: `Retry` (the default) tries again, `Rollback` returns to the last good revision."
+                    description: 'What follows a failed upgrade: `Retry` (the default)
+                      tries again, `Rollback` returns to the last good revision.'
                     enum:
                     - Retry
                     - Rollback
                     type: string
                   onImmutableChange:
-                    description: "What to do when an upgrade changes an immutable field: `Stall` (the default) stops and names the field, `Recreate` deletes the object and creates it again."
+                    description: 'What to do when an upgrade changes an immutable
+                      field: `Stall` (the default) stops and names the field, `Recreate`
+                      deletes the object and creates it again.'
                     enum:
                     - Stall
                     - Recreate
                     type: string
                   rawSource:
-                    description: Used by the API server in the middle of an apply, and never stored.
+                    description: Used by the API server in the middle of an apply,
+                      and never stored.
                     type: object
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
                   skipSchemaValidation:
-                    description: Do not check values against the chart's `values.schema.json`. Defaults to false.
+                    description: Do not check values against the chart's `values.schema.json`.
+                      Defaults to false.
                     type: boolean
                   source:
                     description: The settings of the source that have no flat field.
@@ -196,16 +216,15 @@ spec:
                         description: Marks a Git source that has no path.
                         type: object
                       interval:
-                        description: >-
-                          How often a version range or a branch is looked up again, such as `1h`.
-                          Defaults to `10m`.
+                        description: How often a version range or a branch is looked
+                          up again, such as `1h`. Defaults to `10m`.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
-                        - message: write a duration of 1s or more in h, m and s, such as 90s or 1h30m
-                          rule: >-
-                            self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
-                            duration('1s')
+                        - message: write a duration of 1s or more in h, m and s, such
+                            as 90s or 1h30m
+                          rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
+                            && duration(self) >= duration('1s')
                       oci:
                         description: A chart in an OCI registry.
                         properties:
@@ -214,61 +233,59 @@ spec:
                             maxLength: 128
                             type: string
                             x-kubernetes-validations:
-                            - message: "write sha256: and 64 lower-case hexadecimal digits"
+                            - message: 'write sha256: and 64 lower-case hexadecimal
+                                digits'
                               rule: self.matches('^sha256:[0-9a-f]{64}$')
                           plainHTTP:
-                            description: Speak to the registry without TLS. Defaults to false.
+                            description: Speak to the registry without TLS. Defaults
+                              to false.
                             type: boolean
                         type: object
                       secretRef:
-                        description: >-
-                          A Secret in the resource's namespace with credentials or a CA certificate for
-                          the source.
+                        description: A Secret in the resource's namespace with credentials
+                          or a CA certificate for the source.
                         properties:
                           name:
                             description: Name of the Secret.
                             maxLength: 253
                             type: string
                             x-kubernetes-validations:
-                            - message: write a name of lower-case letters, digits, '-' and '.'
-                              rule: >-
-                                self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                            - message: write a name of lower-case letters, digits,
+                                '-' and '.'
+                              rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                         required:
                         - name
                         type: object
                     type: object
                   takeOwnership:
-                    description: >-
-                      Take over existing objects, CRDs and Helm releases that belong to something
-                      else. Defaults to false.
+                    description: Take over existing objects, CRDs and Helm releases
+                      that belong to something else. Defaults to false.
                     type: boolean
                   timeout:
-                    description: >-
-                      How long to wait for a hook or a rollout, such as `90s` or `1h30m`. Defaults to
-                      `5m`.
+                    description: How long to wait for a hook or a rollout, such as
+                      `90s` or `1h30m`. Defaults to `5m`.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
-                    - message: write a duration of 1s or more in h, m and s, such as 90s or 1h30m
-                      rule: >-
-                        self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
-                        duration('1s')
+                    - message: write a duration of 1s or more in h, m and s, such
+                        as 90s or 1h30m
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                        >= duration('1s')
                   valueFiles:
-                    description: >-
-                      Values files inside the chart or its Git repository, merged in order over the
-                      chart's defaults.
+                    description: Values files inside the chart or its Git repository,
+                      merged in order over the chart's defaults.
                     items:
                       maxLength: 1024
                       type: string
                       x-kubernetes-validations:
-                      - message: write a path inside the chart or its Git repository, not a URL
+                      - message: write a path inside the chart or its Git repository,
+                          not a URL
                         rule: self.matches('^[^:]+$')
                     maxItems: 64
                     type: array
                   valuesFrom:
-                    description: >-
-                      Values from Secrets and ConfigMaps in the resource's namespace, merged in order
-                      over `valueFiles`.
+                    description: Values from Secrets and ConfigMaps in the resource's
+                      namespace, merged in order over `valueFiles`.
                     items:
                       description: Values kept in a Secret or a ConfigMap.
                       properties:
@@ -276,7 +293,7 @@ spec:
                           description: The data key to read. Defaults to `values.yaml`.
                           type: string
                         kind:
-                          description: "`Secret` or `ConfigMap`."
+                          description: '`Secret` or `ConfigMap`.'
                           enum:
                           - Secret
                           - ConfigMap
@@ -286,16 +303,17 @@ spec:
                           maxLength: 253
                           type: string
                           x-kubernetes-validations:
-                          - message: write a name of lower-case letters, digits, '-' and '.'
-                            rule: >-
-                              self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                          - message: write a name of lower-case letters, digits, '-'
+                              and '.'
+                            rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                         optional:
-                          description: Go on without these values if the object or key is missing. Defaults to false.
+                          description: Go on without these values if the object or
+                            key is missing. Defaults to false.
                           type: boolean
                         targetPath:
-                          description: >-
-                            A path as for `helm --set`, such as `db.password`, at which the data is set as
-                            a literal string. Without it the data is read as YAML.
+                          description: A path as for `helm --set`, such as `db.password`,
+                            at which the data is set as a literal string. Without
+                            it the data is read as YAML.
                           type: string
                       required:
                       - kind
@@ -304,84 +322,79 @@ spec:
                     maxItems: 64
                     type: array
                   valuesObject:
-                    description: >-
-                      Values as an object, merged over `values`. Client-side `kubectl apply` drops
-                      nulls from it.
+                    description: Values as an object, merged over `values`. Client-side
+                      `kubectl apply` drops nulls from it.
                     type: object
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
                 x-kubernetes-validations:
                 - message: use v1alpha2 to set the source
-                  rule: "!has(self.rawSource)"
+                  rule: '!has(self.rawSource)'
               kubeVersion:
-                description: The Kubernetes version that templates see. Defaults to the cluster's.
+                description: The Kubernetes version that templates see. Defaults to
+                  the cluster's.
                 maxLength: 128
                 type: string
                 x-kubernetes-validations:
                 - message: write a version such as 1.30.11 or v1.30.11+IKS
                   rule: self.matches('^v?[0-9]+([.][0-9]+|$)')
               path:
-                description: The chart's folder in a Git repository, in place of `chart`. The root is `.`.
+                description: The chart's folder in a Git repository, in place of `chart`.
+                  The root is `.`.
                 type: string
               releaseName:
-                description: Name of the Helm release. Defaults to the resource's name. Cannot change.
+                description: Name of the Helm release. Defaults to the resource's
+                  name. Cannot change.
                 maxLength: 253
                 type: string
                 x-kubernetes-validations:
                 - message: write a name of lower-case letters, digits, '-' and '.'
-                  rule: >-
-                    self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                  rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                 - message: Helm allows a release name of 53 characters at most
                   rule: size(self) <= 53
               repoURL:
-                description: >-
-                  The address of a chart repository, of an OCI registry (`oci://...`) or of a Git
-                  repository.
+                description: The address of a chart repository, of an OCI registry
+                  (`oci://...`) or of a Git repository.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:
                 - message: start the address with https://, http:// or oci://
                   rule: self.matches('^(https?|oci)://[^/]')
-                - message: >-
-                    take the credentials out of the address, and name a Secret in v1alpha2's
-                    spec.source.secretRef
-                  rule: "!self.matches('^[a-z]+://[^/]*@')"
+                - message: take the credentials out of the address, and name a Secret
+                    in v1alpha2's spec.source.secretRef
+                  rule: '!self.matches(''^[a-z]+://[^/]*@'')'
               serviceAccountName:
-                description: >-
-                  A ServiceAccount in the resource's namespace, as which everything for this
-                  release is read and written.
+                description: A ServiceAccount in the resource's namespace, as which
+                  everything for this release is read and written.
                 maxLength: 253
                 type: string
                 x-kubernetes-validations:
                 - message: write a name of lower-case letters, digits, '-' and '.'
-                  rule: >-
-                    self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                  rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
               skipCrds:
                 description: Leave out the chart's CRDs. Defaults to false.
                 type: boolean
               suspend:
-                description: >-
-                  Stop deploying and repairing this release, and leave it running. Defaults to
-                  false.
+                description: Stop deploying and repairing this release, and leave
+                  it running. Defaults to false.
                 type: boolean
               targetNamespace:
-                description: >-
-                  Namespace of the release and its records. Defaults to the resource's namespace.
-                  Cannot change.
+                description: Namespace of the release and its records. Defaults to
+                  the resource's namespace. Cannot change.
                 maxLength: 63
                 type: string
                 x-kubernetes-validations:
-                - message: write a namespace name of lower-case letters, digits and '-'
+                - message: write a namespace name of lower-case letters, digits and
+                    '-'
                   rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
               targetRevision:
-                description: >-
-                  A chart version or range, or a Git branch, tag or commit. Defaults to the
-                  newest stable version or the default branch.
+                description: A chart version or range, or a Git branch, tag or commit.
+                  Defaults to the newest stable version or the default branch.
                 type: string
                 x-kubernetes-validations:
                 - message: pin a digest with v1alpha2's spec.source.oci.digest
-                  rule: "!self.startsWith('sha256:')"
+                  rule: '!self.startsWith(''sha256:'')'
               values:
                 description: Values as YAML text.
                 type: string
@@ -389,18 +402,18 @@ spec:
             - repoURL
             type: object
             x-kubernetes-validations:
-            - message: "targetNamespace cannot be added, changed or removed: create another resource for the new namespace"
-              rule: >-
-                has(self.targetNamespace) == has(oldSelf.targetNamespace) &&
-                (!has(self.targetNamespace) || self.targetNamespace == oldSelf.targetNamespace)
+            - message: 'targetNamespace cannot be added, changed or removed: create
+                another resource for the new namespace'
+              rule: has(self.targetNamespace) == has(oldSelf.targetNamespace) && (!has(self.targetNamespace)
+                || self.targetNamespace == oldSelf.targetNamespace)
             - message: set chart for a chart repository or path for Git, not both
-              rule: "!(has(self.chart) && has(self.path))"
-            - message: "path is for Git: remove it, and name the chart in chart or at the end of repoURL"
-              rule: "!(has(self.path) && self.repoURL.startsWith('oci://'))"
+              rule: '!(has(self.chart) && has(self.path))'
+            - message: 'path is for Git: remove it, and name the chart in chart or
+                at the end of repoURL'
+              rule: '!(has(self.path) && self.repoURL.startsWith(''oci://''))'
             - message: set chart for a chart repository, or path for Git
-              rule: >-
-                has(self.chart) || has(self.path) || self.repoURL.startsWith('oci://') ||
-                (has(self.extended) && has(self.extended.source) && has(self.extended.source.git))
+              rule: has(self.chart) || has(self.path) || self.repoURL.startsWith('oci://')
+                || (has(self.extended) && has(self.extended.source) && has(self.extended.source.git))
           status:
             description: What the operator reports about the release.
             properties:
@@ -413,7 +426,8 @@ spec:
                       type: string
                     type: array
                   allApis:
-                    description: A digest of the list of all APIs, if it read the whole list.
+                    description: A digest of the list of all APIs, if it read the
+                      whole list.
                     type: string
                   kubeVersion:
                     description: The cluster's version, if it read that.
@@ -436,7 +450,8 @@ spec:
                     description: The version of the application in it.
                     type: string
                   digest:
-                    description: The digest of the archive or OCI manifest, or the Git commit.
+                    description: The digest of the archive or OCI manifest, or the
+                      Git commit.
                     type: string
                   name:
                     description: The chart's name.
@@ -446,38 +461,38 @@ spec:
                     type: string
                 type: object
               conditions:
-                description: "`Ready`, `Reconciling` and `Stalled` as kstatus expects, and `SourceAvailable`, `Drifted` and `Suspended`."
+                description: '`Ready`, `Reconciling` and `Stalled` as kstatus expects,
+                  and `SourceAvailable`, `Drifted` and `Suspended`.'
                 items:
-                  description: >-
-                    Condition contains details for one aspect of the current state of this API
-                    Resource.
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
                   properties:
                     lastTransitionTime:
-                      description: >-
-                        lastTransitionTime is the last time the condition transitioned from one status
-                        to another. This should be when the underlying condition changed.  If that is not
-                        known, then using the time when the API field changed is acceptable.
+                      description: lastTransitionTime is the last time the condition
+                        transitioned from one status to another. This should be when
+                        the underlying condition changed.  If that is not known, then
+                        using the time when the API field changed is acceptable.
                       format: date-time
                       type: string
                     message:
-                      description: >-
-                        message is a human readable message indicating details about the transition.
-                        This may be an empty string.
+                      description: message is a human readable message indicating
+                        details about the transition. This may be an empty string.
                       type: string
                     observedGeneration:
-                      description: >-
-                        observedGeneration represents the .metadata.generation that the condition was
-                        set based upon. For instance, if .metadata.generation is currently 12, but the
-                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
-                        respect to the current state of the instance.
+                      description: observedGeneration represents the .metadata.generation
+                        that the condition was set based upon. For instance, if .metadata.generation
+                        is currently 12, but the .status.conditions[x].observedGeneration
+                        is 9, the condition is out of date with respect to the current
+                        state of the instance.
                       format: int64
                       type: integer
                     reason:
-                      description: >-
-                        reason contains a programmatic identifier indicating the reason for the
-                        condition's last transition. Producers of specific condition types may define expected
-                        values and meanings for this field, and whether the values are considered a
-                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      description: reason contains a programmatic identifier indicating
+                        the reason for the condition's last transition. Producers
+                        of specific condition types may define expected values and
+                        meanings for this field, and whether the values are considered
+                        a guaranteed API. The value should be a CamelCase string.
+                        This field may not be empty.
                       type: string
                     status:
                       description: status of the condition, one of True, False, Unknown.
@@ -510,7 +525,8 @@ spec:
                   type: object
                 type: array
               lastHandledReconcileAt:
-                description: The last value of the annotation `hrr.dev/reconcile-at` that was acted on.
+                description: The last value of the annotation `hrr.dev/reconcile-at`
+                  that was acted on.
                 type: string
               ledger:
                 description: The operator's own bookkeeping. Its layout is no interface.
@@ -526,10 +542,11 @@ spec:
                       description: The object's API version.
                       type: string
                     drift:
-                      description: How it differs from the release, while that is not repaired.
+                      description: How it differs from the release, while that is
+                        not repaired.
                       type: string
                     health:
-                      description: "`Healthy`, `Progressing`, `Failed` or `Missing`."
+                      description: '`Healthy`, `Progressing`, `Failed` or `Missing`.'
                       enum:
                       - Healthy
                       - Progressing
@@ -561,15 +578,16 @@ spec:
                 description: The change that waits for approval, if any.
                 properties:
                   digest:
-                    description: >-
-                      Put this in the annotation `hrr.dev/approved-plan` to carry out exactly this
-                      plan.
+                    description: Put this in the annotation `hrr.dev/approved-plan`
+                      to carry out exactly this plan.
                     type: string
                   memo:
-                    description: The digest of the stored random values that the plan was rendered with.
+                    description: The digest of the stored random values that the plan
+                      was rendered with.
                     type: string
                   summary:
-                    description: What would be added, changed, removed and run, cut short if it is long.
+                    description: What would be added, changed, removed and run, cut
+                      short if it is long.
                     items:
                       type: string
                     type: array
@@ -590,10 +608,13 @@ spec:
         - spec
         type: object
         x-kubernetes-validations:
-        - message: "Helm allows a release name of 53 characters at most: shorten metadata.name or set spec.releaseName"
+        - message: 'Helm allows a release name of 53 characters at most: shorten metadata.name
+            or set spec.releaseName'
           rule: has(self.spec.releaseName) || size(self.metadata.name) <= 53
-        - message: "spec.releaseName cannot change: create another resource for the new name"
-          rule: "(has(self.spec.releaseName) ? self.spec.releaseName : self.metadata.name) == (has(oldSelf.spec.releaseName) ? oldSelf.spec.releaseName : oldSelf.metadata.name)"
+        - message: 'spec.releaseName cannot change: create another resource for the
+            new name'
+          rule: '(has(self.spec.releaseName) ? self.spec.releaseName : self.metadata.name)
+            == (has(oldSelf.spec.releaseName) ? oldSelf.spec.releaseName : oldSelf.metadata.name)'
     served: true
     storage: false
     subresources:
@@ -624,44 +645,50 @@ spec:
     name: v1alpha2
     schema:
       openAPIV3Schema:
-        description: >-
-          A Helm chart, rendered against the live cluster and installed as a real Helm
-          release.
+        description: A Helm chart, rendered against the live cluster and installed
+          as a real Helm release.
         properties:
           spec:
-            description: The chart to install, its values, and how to look after the release.
+            description: The chart to install, its values, and how to look after the
+              release.
             properties:
               apiVersions:
-                description: >-
-                  APIs that templates see besides the cluster's, as `group/version` or
-                  `group/version/Kind`.
+                description: APIs that templates see besides the cluster's, as `group/version`
+                  or `group/version/Kind`.
                 items:
                   type: string
                 type: array
               approval:
-                description: "`Automatic` (the default) deploys changes at once, unless they would delete a volume or a namespace. `Manual` waits until the annotation `hrr.dev/approved-plan` holds the digest in `status.plan`."
+                description: '`Automatic` (the default) deploys changes at once, unless
+                  they would delete a volume or a namespace. `Manual` waits until
+                  the annotation `hrr.dev/approved-plan` holds the digest in `status.plan`.'
                 enum:
                 - Automatic
                 - Manual
                 type: string
               crds:
-                description: "What to do with the chart's CRDs: `Upgrade` (the default) creates and updates them, `CreateOnly` creates the missing ones, `Skip` leaves them out. A CRD is never deleted."
+                description: 'What to do with the chart''s CRDs: `Upgrade` (the default)
+                  creates and updates them, `CreateOnly` creates the missing ones,
+                  `Skip` leaves them out. A CRD is never deleted.'
                 enum:
                 - Upgrade
                 - CreateOnly
                 - Skip
                 type: string
               createNamespace:
-                description: Create the target namespace if it is missing. Defaults to false.
+                description: Create the target namespace if it is missing. Defaults
+                  to false.
                 type: boolean
               deletionPolicy:
-                description: "What deleting this resource does: `Uninstall` (the default) removes the release, `Orphan` leaves it running."
+                description: 'What deleting this resource does: `Uninstall` (the default)
+                  removes the release, `Orphan` leaves it running.'
                 enum:
                 - Uninstall
                 - Orphan
                 type: string
               dependsOn:
-                description: Other HelmRenderedReleases that must be ready before this one is deployed.
+                description: Other HelmRenderedReleases that must be ready before
+                  this one is deployed.
                 items:
                   description: Another HelmRenderedRelease.
                   properties:
@@ -670,15 +697,16 @@ spec:
                       maxLength: 253
                       type: string
                       x-kubernetes-validations:
-                      - message: write a name of lower-case letters, digits, '-' and '.'
-                        rule: >-
-                          self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                      - message: write a name of lower-case letters, digits, '-' and
+                          '.'
+                        rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                     namespace:
                       description: Its namespace. Defaults to this resource's.
                       maxLength: 63
                       type: string
                       x-kubernetes-validations:
-                      - message: write a namespace name of lower-case letters, digits and '-'
+                      - message: write a namespace name of lower-case letters, digits
+                          and '-'
                         rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
                   required:
                   - name
@@ -691,16 +719,20 @@ spec:
                   ignore:
                     description: Differences that do not count as drift.
                     items:
-                      description: Fields, or whole objects, whose differences do not count as drift.
+                      description: Fields, or whole objects, whose differences do
+                        not count as drift.
                       properties:
                         kind:
-                          description: The kind of the objects. Defaults to every kind.
+                          description: The kind of the objects. Defaults to every
+                            kind.
                           type: string
                         name:
-                          description: The name of the objects. Defaults to every name.
+                          description: The name of the objects. Defaults to every
+                            name.
                           type: string
                         paths:
-                          description: JSON pointers, such as `/spec/replicas`. Defaults to the whole object.
+                          description: JSON pointers, such as `/spec/replicas`. Defaults
+                            to the whole object.
                           items:
                             maxLength: 512
                             type: string
@@ -713,7 +745,8 @@ spec:
                     maxItems: 64
                     type: array
                   mode:
-                    description: "`Repair` (the default) undoes drift, `Report` only shows it in status, `Disabled` does not look for it."
+                    description: '`Repair` (the default) undoes drift, `Report` only
+                      shows it in status, `Disabled` does not look for it.'
                     enum:
                     - Repair
                     - Report
@@ -721,104 +754,111 @@ spec:
                     type: string
                 type: object
               followCluster:
-                description: >-
-                  Render again when an API, the Kubernetes version or a looked-up object that the
-                  chart asked about changes. Defaults to true.
+                description: Render again when an API, the Kubernetes version or a
+                  looked-up object that the chart asked about changes. Defaults to
+                  true.
                 type: boolean
               kubeVersion:
-                description: >-
-                  The Kubernetes version that templates see, such as `1.30.11+IKS`. Defaults to
-                  the cluster's.
+                description: The Kubernetes version that templates see, such as `1.30.11+IKS`.
+                  Defaults to the cluster's.
                 maxLength: 128
                 type: string
                 x-kubernetes-validations:
                 - message: write a version such as 1.30.11 or v1.30.11+IKS
                   rule: self.matches('^v?[0-9]+([.][0-9]+|$)')
               maxHistory:
-                description: How many revisions to keep; 0 keeps all. Defaults to 10.
+                description: How many revisions to keep; 0 keeps all. Defaults to
+                  10.
                 format: int64
                 maximum: 2147483647
                 minimum: 0
                 type: integer
               onExternalChange:
-                description: "What follows an uninstall, upgrade or rollback by the Helm CLI: `Hold` (the default) leaves the result alone, `Revert` deploys this resource again."
+                description: 'What follows an uninstall, upgrade or rollback by the
+                  Helm CLI: `Hold` (the default) leaves the result alone, `Revert`
+                  deploys this resource again.'
                 enum:
                 - Hold
                 - Revert
                 type: string
               onFailure:
-                description: "What follows a failed upgrade: `Retry` (the default) tries again, `Rollback` returns to the last good revision."
+                description: 'What follows a failed upgrade: `Retry` (the default)
+                  tries again, `Rollback` returns to the last good revision.'
                 enum:
                 - Retry
                 - Rollback
                 type: string
               onImmutableChange:
-                description: "What to do when an upgrade changes an immutable field: `Stall` (the default) stops and names the field, `Recreate` deletes the object and creates it again."
+                description: 'What to do when an upgrade changes an immutable field:
+                  `Stall` (the default) stops and names the field, `Recreate` deletes
+                  the object and creates it again.'
                 enum:
                 - Stall
                 - Recreate
                 type: string
               releaseName:
-                description: Name of the Helm release. Defaults to the resource's name. Cannot change.
+                description: Name of the Helm release. Defaults to the resource's
+                  name. Cannot change.
                 maxLength: 253
                 type: string
                 x-kubernetes-validations:
                 - message: write a name of lower-case letters, digits, '-' and '.'
-                  rule: >-
-                    self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                  rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                 - message: Helm allows a release name of 53 characters at most
                   rule: size(self) <= 53
               serviceAccountName:
-                description: >-
-                  A ServiceAccount in the resource's namespace, as which everything for this
-                  release is read and written. Without one, the release has the `admin` role in the
-                  resource's namespace and nothing else.
+                description: A ServiceAccount in the resource's namespace, as which
+                  everything for this release is read and written. Without one, the
+                  release has the `admin` role in the resource's namespace and nothing
+                  else.
                 maxLength: 253
                 type: string
                 x-kubernetes-validations:
                 - message: write a name of lower-case letters, digits, '-' and '.'
-                  rule: >-
-                    self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                  rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
               skipSchemaValidation:
-                description: Do not check values against the chart's `values.schema.json`. Defaults to false.
+                description: Do not check values against the chart's `values.schema.json`.
+                  Defaults to false.
                 type: boolean
               source:
-                description: Where the chart comes from. Set exactly one of `repository`, `oci` and `git`.
+                description: Where the chart comes from. Set exactly one of `repository`,
+                  `oci` and `git`.
                 properties:
                   git:
                     description: A chart in a Git repository.
                     properties:
                       path:
-                        description: The chart's folder. Defaults to the repository's root.
+                        description: The chart's folder. Defaults to the repository's
+                          root.
                         type: string
                       revision:
-                        description: A branch, tag or commit. Defaults to the repository's default branch.
+                        description: A branch, tag or commit. Defaults to the repository's
+                          default branch.
                         type: string
                       url:
                         description: The repository's HTTP or HTTPS address.
                         maxLength: 2048
                         type: string
                         x-kubernetes-validations:
-                        - message: start the address with https:// or http://; SSH is not supported
+                        - message: start the address with https:// or http://; SSH
+                            is not supported
                           rule: self.matches('^https?://[^/]')
-                        - message: >-
-                            take the credentials out of the address, and name a Secret in v1alpha2's
-                            spec.source.secretRef
-                          rule: "!self.matches('^[a-z]+://[^/]*@')"
+                        - message: take the credentials out of the address, and name
+                            a Secret in v1alpha2's spec.source.secretRef
+                          rule: '!self.matches(''^[a-z]+://[^/]*@'')'
                     required:
                     - url
                     type: object
                   interval:
-                    description: >-
-                      How often a version range or a branch is looked up again, such as `1h`.
-                      Defaults to `10m`.
+                    description: How often a version range or a branch is looked up
+                      again, such as `1h`. Defaults to `10m`.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
-                    - message: write a duration of 1s or more in h, m and s, such as 90s or 1h30m
-                      rule: >-
-                        self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
-                        duration('1s')
+                    - message: write a duration of 1s or more in h, m and s, such
+                        as 90s or 1h30m
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                        >= duration('1s')
                   oci:
                     description: A chart in an OCI registry.
                     properties:
@@ -834,10 +874,11 @@ spec:
                         maxLength: 128
                         type: string
                         x-kubernetes-validations:
-                        - message: "write sha256: and 64 lower-case hexadecimal digits"
+                        - message: 'write sha256: and 64 lower-case hexadecimal digits'
                           rule: self.matches('^sha256:[0-9a-f]{64}$')
                       plainHTTP:
-                        description: Speak to the registry without TLS. Defaults to false.
+                        description: Speak to the registry without TLS. Defaults to
+                          false.
                         type: boolean
                       url:
                         description: The chart's address, such as `oci://registry.example.com/charts/console`.
@@ -846,18 +887,16 @@ spec:
                         x-kubernetes-validations:
                         - message: start the address with oci://
                           rule: self.matches('^oci://[^/]')
-                        - message: >-
-                            take the credentials out of the address, and name a Secret in v1alpha2's
-                            spec.source.secretRef
-                          rule: "!self.matches('^[a-z]+://[^/]*@')"
+                        - message: take the credentials out of the address, and name
+                            a Secret in v1alpha2's spec.source.secretRef
+                          rule: '!self.matches(''^[a-z]+://[^/]*@'')'
                       version:
-                        description: >-
-                          A version or a range, such as `1.2.3` or `1.x`. Defaults to the newest stable
-                          version.
+                        description: A version or a range, such as `1.2.3` or `1.x`.
+                          Defaults to the newest stable version.
                         type: string
                         x-kubernetes-validations:
                         - message: put a digest in digest, not in version
-                          rule: "!self.startsWith('sha256:')"
+                          rule: '!self.startsWith(''sha256:'')'
                     required:
                     - url
                     type: object
@@ -876,92 +915,87 @@ spec:
                         maxLength: 2048
                         type: string
                         x-kubernetes-validations:
-                        - message: start the address with https:// or http://; for an oci:// address use source.oci
+                        - message: start the address with https:// or http://; for
+                            an oci:// address use source.oci
                           rule: self.matches('^https?://[^/]')
-                        - message: >-
-                            take the credentials out of the address, and name a Secret in v1alpha2's
-                            spec.source.secretRef
-                          rule: "!self.matches('^[a-z]+://[^/]*@')"
+                        - message: take the credentials out of the address, and name
+                            a Secret in v1alpha2's spec.source.secretRef
+                          rule: '!self.matches(''^[a-z]+://[^/]*@'')'
                       version:
-                        description: >-
-                          A version or a range, such as `1.2.3` or `1.x`. Defaults to the newest stable
-                          version.
+                        description: A version or a range, such as `1.2.3` or `1.x`.
+                          Defaults to the newest stable version.
                         type: string
                     required:
                     - url
                     - chart
                     type: object
                   secretRef:
-                    description: >-
-                      A Secret in the resource's namespace with credentials or a CA certificate for
-                      the source.
+                    description: A Secret in the resource's namespace with credentials
+                      or a CA certificate for the source.
                     properties:
                       name:
                         description: Name of the Secret.
                         maxLength: 253
                         type: string
                         x-kubernetes-validations:
-                        - message: write a name of lower-case letters, digits, '-' and '.'
-                          rule: >-
-                            self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                        - message: write a name of lower-case letters, digits, '-'
+                            and '.'
+                          rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                     required:
                     - name
                     type: object
                 type: object
                 x-kubernetes-validations:
                 - message: set exactly one of repository, oci and git
-                  rule: "[has(self.repository), has(self.oci), has(self.git)].exists_one(set, set)"
+                  rule: '[has(self.repository), has(self.oci), has(self.git)].exists_one(set,
+                    set)'
               suspend:
-                description: >-
-                  Stop deploying and repairing this release, and leave it running. Defaults to
-                  false.
+                description: Stop deploying and repairing this release, and leave
+                  it running. Defaults to false.
                 type: boolean
               takeOwnership:
-                description: >-
-                  Take over existing objects, CRDs and Helm releases that belong to something
-                  else. Defaults to false.
+                description: Take over existing objects, CRDs and Helm releases that
+                  belong to something else. Defaults to false.
                 type: boolean
               targetNamespace:
-                description: >-
-                  Namespace of the release and its records. Defaults to the resource's namespace;
-                  any other needs a `serviceAccountName`. Cannot change.
+                description: Namespace of the release and its records. Defaults to
+                  the resource's namespace; any other needs a `serviceAccountName`.
+                  Cannot change.
                 maxLength: 63
                 type: string
                 x-kubernetes-validations:
-                - message: write a namespace name of lower-case letters, digits and '-'
+                - message: write a namespace name of lower-case letters, digits and
+                    '-'
                   rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
               timeout:
-                description: >-
-                  How long to wait for a hook or a rollout, such as `90s` or `1h30m`. Defaults to
-                  `5m`.
+                description: How long to wait for a hook or a rollout, such as `90s`
+                  or `1h30m`. Defaults to `5m`.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
-                - message: write a duration of 1s or more in h, m and s, such as 90s or 1h30m
-                  rule: >-
-                    self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
-                    duration('1s')
+                - message: write a duration of 1s or more in h, m and s, such as 90s
+                    or 1h30m
+                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                    >= duration('1s')
               valueFiles:
-                description: >-
-                  Values files inside the chart or its Git repository, merged in order over the
-                  chart's defaults.
+                description: Values files inside the chart or its Git repository,
+                  merged in order over the chart's defaults.
                 items:
                   maxLength: 1024
                   type: string
                   x-kubernetes-validations:
-                  - message: write a path inside the chart or its Git repository, not a URL
+                  - message: write a path inside the chart or its Git repository,
+                      not a URL
                     rule: self.matches('^[^:]+$')
                 maxItems: 64
                 type: array
               values:
-                description: >-
-                  Values as YAML text, merged over `valuesFrom`. The only form that carries null
-                  through every kind of apply.
+                description: Values as YAML text, merged over `valuesFrom`. The only
+                  form that carries null through every kind of apply.
                 type: string
               valuesFrom:
-                description: >-
-                  Values from Secrets and ConfigMaps in the resource's namespace, merged in order
-                  over `valueFiles`.
+                description: Values from Secrets and ConfigMaps in the resource's
+                  namespace, merged in order over `valueFiles`.
                 items:
                   description: Values kept in a Secret or a ConfigMap.
                   properties:
@@ -969,7 +1003,7 @@ spec:
                       description: The data key to read. Defaults to `values.yaml`.
                       type: string
                     kind:
-                      description: "`Secret` or `ConfigMap`."
+                      description: '`Secret` or `ConfigMap`.'
                       enum:
                       - Secret
                       - ConfigMap
@@ -979,16 +1013,17 @@ spec:
                       maxLength: 253
                       type: string
                       x-kubernetes-validations:
-                      - message: write a name of lower-case letters, digits, '-' and '.'
-                        rule: >-
-                          self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                      - message: write a name of lower-case letters, digits, '-' and
+                          '.'
+                        rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                     optional:
-                      description: Go on without these values if the object or key is missing. Defaults to false.
+                      description: Go on without these values if the object or key
+                        is missing. Defaults to false.
                       type: boolean
                     targetPath:
-                      description: >-
-                        A path as for `helm --set`, such as `db.password`, at which the data is set as
-                        a literal string. Without it the data is read as YAML.
+                      description: A path as for `helm --set`, such as `db.password`,
+                        at which the data is set as a literal string. Without it the
+                        data is read as YAML.
                       type: string
                   required:
                   - kind
@@ -997,9 +1032,8 @@ spec:
                 maxItems: 64
                 type: array
               valuesObject:
-                description: >-
-                  Values as an object, merged over `values`. Client-side `kubectl apply` drops
-                  nulls from it.
+                description: Values as an object, merged over `values`. Client-side
+                  `kubectl apply` drops nulls from it.
                 type: object
                 x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
@@ -1007,10 +1041,10 @@ spec:
             - source
             type: object
             x-kubernetes-validations:
-            - message: "targetNamespace cannot be added, changed or removed: create another resource for the new namespace"
-              rule: >-
-                has(self.targetNamespace) == has(oldSelf.targetNamespace) &&
-                (!has(self.targetNamespace) || self.targetNamespace == oldSelf.targetNamespace)
+            - message: 'targetNamespace cannot be added, changed or removed: create
+                another resource for the new namespace'
+              rule: has(self.targetNamespace) == has(oldSelf.targetNamespace) && (!has(self.targetNamespace)
+                || self.targetNamespace == oldSelf.targetNamespace)
           status:
             description: What the operator reports about the release.
             properties:
@@ -1023,7 +1057,8 @@ spec:
                       type: string
                     type: array
                   allApis:
-                    description: A digest of the list of all APIs, if it read the whole list.
+                    description: A digest of the list of all APIs, if it read the
+                      whole list.
                     type: string
                   kubeVersion:
                     description: The cluster's version, if it read that.
@@ -1046,7 +1081,8 @@ spec:
                     description: The version of the application in it.
                     type: string
                   digest:
-                    description: The digest of the archive or OCI manifest, or the Git commit.
+                    description: The digest of the archive or OCI manifest, or the
+                      Git commit.
                     type: string
                   name:
                     description: The chart's name.
@@ -1056,38 +1092,38 @@ spec:
                     type: string
                 type: object
               conditions:
-                description: "`Ready`, `Reconciling` and `Stalled` as kstatus expects, and `SourceAvailable`, `Drifted` and `Suspended`."
+                description: '`Ready`, `Reconciling` and `Stalled` as kstatus expects,
+                  and `SourceAvailable`, `Drifted` and `Suspended`.'
                 items:
-                  description: >-
-                    Condition contains details for one aspect of the current state of this API
-                    Resource.
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
                   properties:
                     lastTransitionTime:
-                      description: >-
-                        lastTransitionTime is the last time the condition transitioned from one status
-                        to another. This should be when the underlying condition changed.  If that is not
-                        known, then using the time when the API field changed is acceptable.
+                      description: lastTransitionTime is the last time the condition
+                        transitioned from one status to another. This should be when
+                        the underlying condition changed.  If that is not known, then
+                        using the time when the API field changed is acceptable.
                       format: date-time
                       type: string
                     message:
-                      description: >-
-                        message is a human readable message indicating details about the transition.
-                        This may be an empty string.
+                      description: message is a human readable message indicating
+                        details about the transition. This may be an empty string.
                       type: string
                     observedGeneration:
-                      description: >-
-                        observedGeneration represents the .metadata.generation that the condition was
-                        set based upon. For instance, if .metadata.generation is currently 12, but the
-                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
-                        respect to the current state of the instance.
+                      description: observedGeneration represents the .metadata.generation
+                        that the condition was set based upon. For instance, if .metadata.generation
+                        is currently 12, but the .status.conditions[x].observedGeneration
+                        is 9, the condition is out of date with respect to the current
+                        state of the instance.
                       format: int64
                       type: integer
                     reason:
-                      description: >-
-                        reason contains a programmatic identifier indicating the reason for the
-                        condition's last transition. Producers of specific condition types may define expected
-                        values and meanings for this field, and whether the values are considered a
-                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      description: reason contains a programmatic identifier indicating
+                        the reason for the condition's last transition. Producers
+                        of specific condition types may define expected values and
+                        meanings for this field, and whether the values are considered
+                        a guaranteed API. The value should be a CamelCase string.
+                        This field may not be empty.
                       type: string
                     status:
                       description: status of the condition, one of True, False, Unknown.
@@ -1120,7 +1156,8 @@ spec:
                   type: object
                 type: array
               lastHandledReconcileAt:
-                description: The last value of the annotation `hrr.dev/reconcile-at` that was acted on.
+                description: The last value of the annotation `hrr.dev/reconcile-at`
+                  that was acted on.
                 type: string
               ledger:
                 description: The operator's own bookkeeping. Its layout is no interface.
@@ -1136,10 +1173,11 @@ spec:
                       description: The object's API version.
                       type: string
                     drift:
-                      description: How it differs from the release, while that is not repaired.
+                      description: How it differs from the release, while that is
+                        not repaired.
                       type: string
                     health:
-                      description: "`Healthy`, `Progressing`, `Failed` or `Missing`."
+                      description: '`Healthy`, `Progressing`, `Failed` or `Missing`.'
                       enum:
                       - Healthy
                       - Progressing
@@ -1171,15 +1209,16 @@ spec:
                 description: The change that waits for approval, if any.
                 properties:
                   digest:
-                    description: >-
-                      Put this in the annotation `hrr.dev/approved-plan` to carry out exactly this
-                      plan.
+                    description: Put this in the annotation `hrr.dev/approved-plan`
+                      to carry out exactly this plan.
                     type: string
                   memo:
-                    description: The digest of the stored random values that the plan was rendered with.
+                    description: The digest of the stored random values that the plan
+                      was rendered with.
                     type: string
                   summary:
-                    description: What would be added, changed, removed and run, cut short if it is long.
+                    description: What would be added, changed, removed and run, cut
+                      short if it is long.
                     items:
                       type: string
                     type: array
@@ -1200,10 +1239,13 @@ spec:
         - spec
         type: object
         x-kubernetes-validations:
-        - message: "Helm allows a release name of 53 characters at most: shorten metadata.name or set spec.releaseName"
+        - message: 'Helm allows a release name of 53 characters at most: shorten metadata.name
+            or set spec.releaseName'
           rule: has(self.spec.releaseName) || size(self.metadata.name) <= 53
-        - message: "spec.releaseName cannot change: create another resource for the new name"
-          rule: "(has(self.spec.releaseName) ? self.spec.releaseName : self.metadata.name) == (has(oldSelf.spec.releaseName) ? oldSelf.spec.releaseName : oldSelf.metadata.name)"
+        - message: 'spec.releaseName cannot change: create another resource for the
+            new name'
+          rule: '(has(self.spec.releaseName) ? self.spec.releaseName : self.metadata.name)
+            == (has(oldSelf.spec.releaseName) ? oldSelf.spec.releaseName : oldSelf.metadata.name)'
     served: true
     storage: true
     subresources:

@@ -21,5 +21,5 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         crd["spec"]["conversion"] =
             Webhook::Service { namespace, name: args.webhook_service.clone() }.conversion();
     }
-    super::print(serde_saphyr::to_string(&crd)?)
+    super::print(hrr_render::to_yaml(&crd) + "\n")
 }

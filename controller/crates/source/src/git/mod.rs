@@ -11,7 +11,7 @@ mod wire;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use gix::ObjectId;
+use gix_hash::ObjectId;
 use hrr_render::File;
 use url::Url;
 

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read};
 
 use flate2::bufread::ZlibDecoder;
-use gix::odb::pack::data::entry::Header;
-use gix::odb::pack::{self, Bundle};
+use gix_pack::Bundle;
+use gix_pack::data::entry::Header;
 
 use crate::cache::Weigh;
 use crate::context::Overdue;
@@ -30,11 +30,11 @@ impl Pack {
         let written = Bundle::write_to_directory(
             &mut BufReader::new(input),
             Some(folder.path()),
-            &mut gix::progress::Discard,
+            &mut gix_utils::progress::Discard,
             overdue.flag(),
-            None::<gix::objs::find::Never>,
-            gix::hash::Kind::Sha1,
-            pack::bundle::write::Options { thread_limit: Some(1), ..Default::default() },
+            None::<gix_object::find::Never>,
+            gix_hash::Kind::Sha1,
+            gix_pack::bundle::write::Options { thread_limit: Some(1), ..Default::default() },
         );
         let empty = || ErrorKind::Malformed.because("the server sent an empty pack");
         written.map_err(damaged)?.to_bundle().ok_or_else(empty)?.map(Pack).map_err(damaged)
@@ -49,7 +49,7 @@ pub(super) fn survey(input: impl Read, overdue: &Overdue) -> Result<(), Error> {
     let mut input = BufReader::new(input);
     let mut header = [0; 12];
     input.read_exact(&mut header).map_err(damaged)?;
-    let (_, objects) = pack::data::header::decode(&header).map_err(damaged)?;
+    let (_, objects) = gix_pack::data::header::decode(&header).map_err(damaged)?;
     if objects > limits::GIT_OBJECTS {
         let message = format!("the commit has more than {} files and folders", limits::GIT_OBJECTS);
         return Err(ErrorKind::TooLarge.because(message));
@@ -61,7 +61,7 @@ pub(super) fn survey(input: impl Read, overdue: &Overdue) -> Result<(), Error> {
     let mut offset = header.len() as u64;
     for _ in 0..objects {
         overdue.check()?;
-        let entry = pack::data::Entry::from_read(&mut input, offset, 20).map_err(damaged)?;
+        let entry = gix_pack::data::Entry::from_read(&mut input, offset, 20).map_err(damaged)?;
         limits::GIT_OBJECT.check(entry.decompressed_size)?;
         let (size, compressed) = measure(&mut input, &entry).map_err(damaged)?;
         limits::GIT_OBJECT.check(size)?;
@@ -86,7 +86,7 @@ pub(super) fn survey(input: impl Read, overdue: &Overdue) -> Result<(), Error> {
 }
 
 /// Reads past an entry's data. Returns the bytes that unpacking it takes, and those it takes here.
-fn measure(input: impl BufRead, entry: &pack::data::Entry) -> io::Result<(u64, u64)> {
+fn measure(input: impl BufRead, entry: &gix_pack::data::Entry) -> io::Result<(u64, u64)> {
     let mut data = ZlibDecoder::new(input).take(entry.decompressed_size + 1);
     let mut size = entry.decompressed_size;
     if entry.header.is_delta() {
@@ -144,7 +144,7 @@ mod tests {
     #[test]
     fn a_small_pack_that_unpacks_to_a_long_chain_is_refused() {
         let chained = |_, base_distance| Header::OfsDelta { base_distance };
-        let by_hash = |_, _| Header::RefDelta { base_id: gix::hash::Kind::Sha1.null() };
+        let by_hash = |_, _| Header::RefDelta { base_id: gix_hash::Kind::Sha1.null() };
         claims(20, |base_distance, _| Header::OfsDelta { base_distance }).unwrap();
         claims(3, chained).unwrap();
         assert_eq!(claims(4, chained).unwrap_err().kind(), ErrorKind::TooLarge);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{BufReader, Seek};
 use std::sync::Arc;
 
-use gix::ObjectId;
+use gix_hash::ObjectId;
 use hrr_render::semver::Version;
 use reqwest::header::{HeaderName, HeaderValue};
 use url::Url;

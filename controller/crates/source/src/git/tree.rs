@@ -5,10 +5,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
-use gix::ObjectId;
-use gix::objs::tree::EntryMode;
-use gix::objs::{Data, Kind};
-use gix::odb::pack;
+use gix_hash::ObjectId;
+use gix_object::tree::EntryMode;
+use gix_object::{Data, Kind};
 use hrr_render::{File, Ignore};
 
 use super::pack::{Pack, damaged};
@@ -39,7 +38,7 @@ pub(super) struct Tree<'a> {
     root: ObjectId,
     listings: HashMap<ObjectId, Listing>,
     buffer: Vec<u8>,
-    inflate: gix::zlib::Inflate,
+    inflate: gix_zlib::Inflate,
     bytes: u64,
     entries: usize,
 }
@@ -210,7 +209,7 @@ impl<'a> Tree<'a> {
     fn object(&mut self, id: ObjectId, kind: Kind) -> Result<Data<'_>, Error> {
         self.overdue.check()?;
         let found =
-            self.pack.0.find(&id, &mut self.buffer, &mut self.inflate, &mut pack::cache::Never);
+            self.pack.0.find(&id, &mut self.buffer, &mut self.inflate, &mut gix_pack::cache::Never);
         found
             .map_err(damaged)?
             .map(|(data, _)| data)

@@ -4,7 +4,7 @@
 
 use std::io::{self, Read};
 
-use gix::ObjectId;
+use gix_hash::ObjectId;
 
 use crate::error::excerpt;
 use crate::{Error, ErrorKind};

@@ -1,15 +1,22 @@
-//! A stream of bytes as the characters that the YAML parser is to see.
+//! Decodes a stream of bytes into the characters that the YAML parser is to see.
+//!
+//! The text is UTF-8, unless a byte order mark says UTF-16. Bytes that do not decode become U+FFFD.
 
 use std::cell::Cell;
 use std::io::Read;
 use std::rc::Rc;
 
-use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
-
 use crate::limits::YAML_NODE;
 
+const READ_BYTES: usize = 1 << 16;
+
+/// Appends the text of some bytes. If they end in what may be part of a character, it says how many bytes that is.
+type Decode = fn(&[u8], &mut String) -> usize;
+
 pub(super) struct Characters<R> {
-    input: DecodeReaderBytes<R, Vec<u8>>,
+    input: R,
+    /// Chosen when the first bytes have been read.
+    decode: Option<Decode>,
     /// The start of a character that the last read cut in two.
     partial: Vec<u8>,
     text: String,
@@ -21,12 +28,9 @@ pub(super) struct Characters<R> {
 impl<R: Read> Characters<R> {
     /// Bytes are added to `pending` as they are read, and the input fails once that passes the limit of a node.
     pub fn new(input: R, pending: Rc<Cell<u64>>) -> Self {
-        let input = DecodeReaderBytesBuilder::new()
-            .encoding(Some(encoding_rs::UTF_8))
-            .bom_override(true)
-            .build(input);
         Characters {
             input,
+            decode: None,
             partial: Vec::new(),
             text: String::new(),
             at: 0,
@@ -39,17 +43,46 @@ impl<R: Read> Characters<R> {
         let read = self
             .input
             .by_ref()
-            .take(1 << 16)
+            .take(READ_BYTES as u64)
             .read_to_end(&mut self.partial)
             .map_err(|error| error.to_string())?;
         self.pending.set(self.pending.get() + read as u64);
         YAML_NODE.check(self.pending.get()).map_err(|error| error.to_string())?;
-        let whole = self.partial.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-        whole.clone_into(&mut self.text);
-        self.partial.drain(..self.text.len());
-        self.at = 0;
+        let is_first = self.decode.is_none();
+        let decode = self.decode.get_or_insert(match self.partial[..] {
+            [0xff, 0xfe, ..] => |bytes, text| decode_utf16(bytes, u16::from_le_bytes, text),
+            [0xfe, 0xff, ..] => |bytes, text| decode_utf16(bytes, u16::from_be_bytes, text),
+            _ => decode_utf8,
+        });
+        self.text.clear();
+        let mut undecided = decode(&self.partial, &mut self.text);
+        if read < READ_BYTES {
+            undecided = 0;
+        } else if undecided > 0 {
+            // The next read may complete the character, so its U+FFFD is taken back.
+            self.text.pop();
+        }
+        self.partial.drain(..self.partial.len() - undecided);
+        let has_mark = is_first && self.text.starts_with('\u{feff}');
+        self.at = if has_mark { '\u{feff}'.len_utf8() } else { 0 };
         Ok(())
     }
+}
+
+fn decode_utf8(bytes: &[u8], text: &mut String) -> usize {
+    let mut invalid = 0;
+    for chunk in bytes.utf8_chunks() {
+        invalid = chunk.invalid().len();
+        text.push_str(chunk.valid());
+        text.extend((invalid > 0).then_some(char::REPLACEMENT_CHARACTER));
+    }
+    invalid
+}
+
+fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16, text: &mut String) -> usize {
+    let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+    text.push_str(&String::from_utf16_lossy(&units));
+    if matches!(units.last(), Some(0xd800..0xdc00)) { 2 } else { 0 }
 }
 
 impl<R: Read> Iterator for Characters<R> {
@@ -72,5 +105,32 @@ impl<R: Read> Iterator for Characters<R> {
             (['\\', 'u', 'd' | 'D'], '8' | '9' | 'a'..='f' | 'A'..='F') => '0',
             _ => character,
         }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn decoded(bytes: &[u8]) -> String {
+        Characters::new(bytes, Rc::default()).map(|character| character.unwrap()).collect()
+    }
+
+    #[test]
+    fn a_character_that_two_reads_share_stays_whole() {
+        for padding in 0..4 {
+            let text = "x".repeat(padding) + &"😀".repeat(READ_BYTES / 2);
+            let marked = format!("\u{feff}{text}");
+            assert!(decoded(marked.as_bytes()) == text);
+            for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+                let bytes: Vec<_> = marked.encode_utf16().flat_map(to_bytes).collect();
+                assert!(decoded(&bytes) == text);
+            }
+        }
+    }
+
+    #[test]
+    fn bytes_that_are_not_utf8_are_replaced() {
+        assert_eq!(decoded(b"caf\xe9 \xe2\x82"), "caf\u{fffd} \u{fffd}");
     }
 }
