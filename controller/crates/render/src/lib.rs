@@ -3,6 +3,7 @@
 //! Load a [`Chart`] once, build [`Values`], and call [`render`] for each release. Everything here is synchronous and
 //! bounded, and reaches no file or network: what a chart may ask of the outside goes through a [`Host`].
 
+mod base64;
 mod capabilities;
 mod chart;
 mod codec;
@@ -26,6 +27,7 @@ mod validate;
 mod values;
 mod yaml;
 
+pub use base64::decode_base64;
 pub use capabilities::{Capabilities, KubeVersion};
 pub use chart::{
     Chart, Dependency, File, Ignore, Lock, MAX_CHART_BYTES, MAX_FILE_BYTES, MAX_FILES, Maintainer,

@@ -1,7 +1,6 @@
 //! What the JSON, YAML and TOML writers share: a view of a template value one level at a time, and the cost of text.
 
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD;
+use data_encoding::BASE64;
 use gotemplate::{Error, List, Meter, Object, Result, Str, Value};
 
 pub(crate) enum Shape {
@@ -33,7 +32,7 @@ impl Shape {
                 };
                 return Err(Error::new(format_args!("json: unsupported value: {name}")));
             }
-            Value::Bytes(bytes) => Shape::Text(STANDARD.encode(bytes.as_bytes()).into()),
+            Value::Bytes(bytes) => Shape::Text(BASE64.encode(bytes.as_bytes()).into()),
             Value::List(list) if list.is_nil() => Shape::Null,
             Value::Map(map) if map.is_nil() => Shape::Null,
             Value::Object(object) => match object.marshal().or_else(|| object.underlying()) {

@@ -7,9 +7,10 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Weak};
 
+use aws_lc_rs::digest::{self, SHA256};
+use data_encoding::{HEXLOWER, HEXLOWER_PERMISSIVE};
 use hrr_render::{Chart, File};
 use parking_lot::Mutex;
-use sha2::{Digest as _, Sha256};
 
 use crate::cache::Weigh;
 use crate::{Error, ErrorKind};
@@ -20,28 +21,27 @@ pub(crate) struct Digest([u8; 32]);
 
 impl Digest {
     pub fn of(bytes: &[u8]) -> Digest {
-        Digest(Sha256::digest(bytes).into())
+        digest::digest(&SHA256, bytes).into()
     }
 
     /// The hash of a sequence, which differs wherever the parts or their boundaries do.
     pub fn of_parts<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Digest {
-        let mut hasher = Sha256::new();
+        let mut hasher = digest::Context::new(&SHA256);
         for part in parts {
-            hasher.update((part.len() as u64).to_le_bytes());
+            hasher.update(&(part.len() as u64).to_le_bytes());
             hasher.update(part);
         }
-        Digest(hasher.finalize().into())
+        hasher.finish().into()
     }
 
     /// Reads 64 hexadecimal digits, with or without `sha256:`.
     pub fn parse(text: &str) -> Option<Digest> {
-        let mut bytes = [0; 32];
-        hex::decode_to_slice(text.strip_prefix("sha256:").unwrap_or(text), &mut bytes).ok()?;
-        Some(Digest(bytes))
+        let digits = text.strip_prefix("sha256:").unwrap_or(text);
+        HEXLOWER_PERMISSIVE.decode(digits.as_bytes()).ok()?.try_into().ok().map(Digest)
     }
 
     pub fn short(self) -> String {
-        hex::encode(&self.0[..6])
+        HEXLOWER.encode(&self.0[..6])
     }
 
     pub fn verify(self, expected: Digest) -> Result<(), Error> {
@@ -53,9 +53,15 @@ impl Digest {
     }
 }
 
+impl From<digest::Digest> for Digest {
+    fn from(hash: digest::Digest) -> Digest {
+        Digest(hash.as_ref().try_into().expect("a SHA-256 hash has 32 bytes"))
+    }
+}
+
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "sha256:{}", hex::encode(self.0))
+        write!(f, "sha256:{}", HEXLOWER.encode(&self.0))
     }
 }
 

@@ -1,7 +1,6 @@
 //! The `chart` member of a Helm release record. Helm leaves subcharts out of it.
 
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD;
+use data_encoding::BASE64;
 use gotemplate::{CycleGuard, Meter};
 use serde_json::{Value as Json, json};
 
@@ -19,9 +18,9 @@ impl Chart {
             .and_then(|map| crate::json::value_to_serde(&map.into(), &meter, 0));
 
         let file = |name: &str, data: &[u8]| {
-            Json::from_iter([("name", name.into()), ("data", STANDARD.encode(data))])
+            Json::from_iter([("name", name.into()), ("data", BASE64.encode(data))])
         };
-        let schema = self.schema.as_ref().map(|schema| STANDARD.encode(schema.text()));
+        let schema = self.schema.as_ref().map(|schema| BASE64.encode(schema.text()));
         Ok(Json::from_iter([
             ("metadata", json!(instance.metadata)),
             ("lock", json!(self.lock)),

@@ -1,7 +1,6 @@
 //! `.Files`: a map from path to bytes, with methods.
 
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD;
+use data_encoding::BASE64;
 use gotemplate::{Args, Element, List, Map, MapType, Meter, Method, Param, Result, Str, Value};
 
 use super::glob::Glob;
@@ -25,7 +24,7 @@ static TYPE: MapType = MapType {
             by_base_name(files, meter, |data| data.clone())
         }),
         Method::new("AsSecrets", &[], |files, _, meter| {
-            by_base_name(files, meter, |data| STANDARD.encode(data).into())
+            by_base_name(files, meter, |data| BASE64.encode(data).into())
         }),
     ],
 };

@@ -1,17 +1,9 @@
 //! Base 64, base 32 and checksums. A decoder's complaint becomes its output, so the wording is Go's.
 
-use aws_lc_rs::digest;
-use base64::Engine;
-use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
+use aws_lc_rs::digest::{self, Algorithm, SHA1_FOR_LEGACY_USE_ONLY, SHA256, SHA512};
+use data_encoding::{BASE32, BASE32_NOPAD, BASE64, HEXLOWER};
 use gotemplate::Param::String as Text;
 use gotemplate::{Error, Function, Result, Value};
-use sha2::{Digest, Sha256, Sha512};
-
-/// Go does not mind stray bits in the last character.
-pub const BASE64: GeneralPurpose = GeneralPurpose::new(
-    &base64::alphabet::STANDARD,
-    GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
-);
 
 pub static FUNCTIONS: &[Function] = &[
     Function::new("b64enc", &[Text], |call, args| {
@@ -23,24 +15,24 @@ pub static FUNCTIONS: &[Function] = &[
     }),
     Function::new("b32enc", &[Text], |call, args| {
         call.meter.reserve(args.str(0).len() / 5 * 8)?;
-        Ok(data_encoding::BASE32.encode(args.str(0)).into())
+        Ok(BASE32.encode(args.str(0)).into())
     }),
     Function::new("b32dec", &[Text], |_, args| {
         Ok(decode_base32(args.str(0)).map_or_else(complaint, Value::from))
     }),
-    Function::new("sha256sum", &[Text], |_, args| {
-        Ok(hex::encode(Sha256::digest(args.str(0))).into())
-    }),
-    Function::new("sha512sum", &[Text], |_, args| {
-        Ok(hex::encode(Sha512::digest(args.str(0))).into())
-    }),
+    Function::new("sha256sum", &[Text], |_, args| Ok(checksum(&SHA256, args.str(0)))),
+    Function::new("sha512sum", &[Text], |_, args| Ok(checksum(&SHA512, args.str(0)))),
     Function::new("sha1sum", &[Text], |_, args| {
-        Ok(hex::encode(digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, args.str(0))).into())
+        Ok(checksum(&SHA1_FOR_LEGACY_USE_ONLY, args.str(0)))
     }),
     Function::new("adler32sum", &[Text], |_, args| {
         Ok(adler2::adler32_slice(args.str(0)).to_string().into())
     }),
 ];
+
+fn checksum(algorithm: &'static Algorithm, data: &[u8]) -> Value {
+    HEXLOWER.encode(digest::digest(algorithm, data).as_ref()).into()
+}
 
 fn complaint(error: Error) -> Value {
     error.message().into()
@@ -54,10 +46,10 @@ fn without_line_breaks(text: &[u8]) -> Vec<u8> {
     text.iter().copied().filter(|&byte| !is_line_break(byte)).collect()
 }
 
-/// Padding is required, and line breaks are ignored.
+/// Decodes `text`, or fails with Go's message.
 pub fn decode_base64(text: &[u8]) -> Result<Vec<u8>> {
-    let decoded = BASE64.decode(text).or_else(|_| BASE64.decode(without_line_breaks(text)));
-    decoded.map_err(|_| format!("illegal base64 data at input byte {}", base64_fault(text)).into())
+    crate::base64::decode_base64(text)
+        .ok_or_else(|| format!("illegal base64 data at input byte {}", base64_fault(text)).into())
 }
 
 /// The position that Go reports for `text`, which is not valid.
@@ -94,7 +86,7 @@ fn decode_base32(text: &[u8]) -> Result<Vec<u8>> {
     if let Some(at) = fault {
         return Err(format!("illegal base32 data at input byte {at}").into());
     }
-    let mut lenient = data_encoding::BASE32_NOPAD.specification();
+    let mut lenient = BASE32_NOPAD.specification();
     lenient.check_trailing_bits = false;
     lenient.encoding().map_err(Error::new)?.decode(&text[..end]).map_err(Error::new)
 }

@@ -7,9 +7,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
+use aws_lc_rs::digest::{Context, SHA256};
+use data_encoding::HEXLOWER;
 use gotemplate::{Call, Result, Str, Value};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::State;
 
@@ -74,14 +75,16 @@ pub fn remember(
     draw: impl FnOnce() -> Result<String>,
 ) -> Result<Str> {
     let meter = call.meter;
-    let mut hash = Sha256::new().chain_update(call.site.to_le_bytes()).chain_update(purpose);
+    let mut hash = Context::new(&SHA256);
+    hash.update(&call.site.to_le_bytes());
+    hash.update(purpose.as_bytes());
     for arg in args {
         let text = gotemplate::fmt::to_str(arg, meter)?;
         meter.work(text.len() / 64)?;
-        hash.update((text.len() as u64).to_le_bytes());
-        hash.update(text);
+        hash.update(&(text.len() as u64).to_le_bytes());
+        hash.update(&text);
     }
-    let identity = hex::encode(&hash.finalize()[..12]);
+    let identity = HEXLOWER.encode(&hash.finish().as_ref()[..12]);
 
     let recorder = &mut call.state::<State>()?.recorder;
     meter.reserve(recorder.results.len() * ENTRY_BYTES)?;

@@ -1,11 +1,10 @@
 //! Random text and numbers, all from the operating system's generator and all remembered for replay.
 
-use base64::Engine;
+use data_encoding::{BASE64, HEXLOWER};
 use gotemplate::Param::{Int, String as Text};
 use gotemplate::{Args, Call, Error, Function, Result, Value};
 
 use super::characters::chars;
-use super::encoding::BASE64;
 use super::memo::{damaged, remember};
 use super::strings::count;
 
@@ -27,7 +26,7 @@ pub static FUNCTIONS: &[Function] =
             let length = count(args.int(0))?;
             call.meter.reserve(length.saturating_mul(3))?;
             call.meter.work(length / 8)?;
-            let draw = || fill(vec![0; length]).map(|bytes| BASE64.encode(bytes));
+            let draw = || fill(vec![0; length]).map(|bytes| BASE64.encode(&bytes));
             Ok(remember(call, "randBytes", &args, draw)?.into())
         }),
         Function::new("randInt", &[Int, Int], |call, args| {
@@ -92,5 +91,5 @@ fn uuid() -> Result<String> {
     let mut bytes = fill([0_u8; 16])?;
     bytes[6] = bytes[6] & 0x0f | 0x40;
     bytes[8] = bytes[8] & 0x3f | 0x80;
-    Ok([0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex::encode(&bytes[group])).join("-"))
+    Ok([0..4, 4..6, 6..8, 8..10, 10..16].map(|group| HEXLOWER.encode(&bytes[group])).join("-"))
 }

@@ -2,6 +2,7 @@
 
 use std::net::Ipv6Addr;
 
+use data_encoding::HEXLOWER_PERMISSIVE;
 use gotemplate::Param::{Map as Dict, String as Text};
 use gotemplate::{Args, Call, Function, Map, Result, Str, Value};
 
@@ -77,8 +78,9 @@ fn unescape(text: &[u8], permitted: fn(u8) -> bool) -> Parsed<Vec<u8>> {
     let mut out = pieces.next().unwrap_or_default().to_vec();
     for piece in pieces {
         let mut byte = [0];
-        let valid =
-            piece.get(..2).is_some_and(|digits| hex::decode_to_slice(digits, &mut byte).is_ok());
+        let valid = piece
+            .get(..2)
+            .is_some_and(|digits| HEXLOWER_PERMISSIVE.decode_mut(digits, &mut byte).is_ok());
         if !valid || !permitted(byte[0]) {
             return Err("invalid escape");
         }

@@ -2,8 +2,7 @@
 
 use std::borrow::Cow;
 
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD;
+use data_encoding::BASE64;
 use gotemplate::{Map, Meter, Result, Str, Value};
 
 use super::quote::{Place, is_break, pad, write_string};
@@ -168,7 +167,7 @@ impl Writer<'_> {
                 self.string(text, indent, true)
             }
             Dialect::Pretty => {
-                let mut encoded = STANDARD.encode(text);
+                let mut encoded = BASE64.encode(text);
                 if encoded.len() >= 70 {
                     encoded = encoded
                         .as_bytes()

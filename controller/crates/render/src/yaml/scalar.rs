@@ -2,10 +2,7 @@
 
 use std::borrow::Cow;
 
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD;
-
-use crate::json;
+use crate::{base64, json};
 
 /// A leaf of a document. Dates and sexagesimal numbers are text.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,7 +34,7 @@ impl<'a> Scalar<'a> {
             ("null" | "bool" | "int" | "float", _) => None,
             ("timestamp", _) => is_timestamp(&text).then_some(Scalar::Text(text)),
             ("binary", _) => {
-                let bytes = STANDARD.decode(text.replace(['\r', '\n'], "")).ok()?;
+                let bytes = base64::decode_base64(text.as_bytes())?;
                 Some(Scalar::Text(json::lossy(&bytes).into_owned().into()))
             }
             _ => Some(Scalar::Text(text)),

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD_NO_PAD;
+use data_encoding::BASE64_NOPAD;
 use serde::Deserialize;
 
 use super::{Login, Scope, invalid};
@@ -50,7 +49,7 @@ impl Entry {
         let Some(auth) = crate::given(&self.auth) else {
             return Ok(Login::password(self.username.as_deref(), self.password.as_deref()));
         };
-        let decoded = STANDARD_NO_PAD.decode(auth.replace(['=', '\r', '\n'], "")).ok();
+        let decoded = BASE64_NOPAD.decode(auth.replace(['=', '\r', '\n'], "").as_bytes()).ok();
         let decoded = decoded.and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
         let pair = decoded.trim_end_matches(['\r', '\n']).split_once(':');
         let (username, password) =

@@ -1,7 +1,6 @@
 //! A password or token, and the header that presents it.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use data_encoding::BASE64;
 use reqwest::header::HeaderValue;
 
 use super::invalid;
@@ -56,5 +55,5 @@ impl Login {
 }
 
 pub(super) fn basic(username: &str, password: &str) -> String {
-    STANDARD.encode(format!("{username}:{password}"))
+    BASE64.encode(format!("{username}:{password}").as_bytes())
 }

@@ -4,6 +4,7 @@
 
 use std::io::{self, Read};
 
+use data_encoding::HEXLOWER_PERMISSIVE;
 use gix_hash::ObjectId;
 
 use crate::error::excerpt;
@@ -143,9 +144,8 @@ fn read_packet(input: &mut impl Read, payload: &mut Vec<u8>) -> io::Result<bool>
     if input.take(4).read_to_end(payload)? == 0 {
         return Ok(false);
     }
-    let mut length = [0; 2];
-    hex::decode_to_slice(&payload, &mut length)
-        .map_err(|_| io::Error::other("not a Git packet"))?;
+    let length = HEXLOWER_PERMISSIVE.decode(payload).ok().and_then(|bytes| bytes.try_into().ok());
+    let length = length.ok_or_else(|| io::Error::other("not a Git packet"))?;
     payload.resize(usize::from(u16::from_be_bytes(length)).saturating_sub(4), 0);
     input.read_exact(payload).map(|()| true)
 }

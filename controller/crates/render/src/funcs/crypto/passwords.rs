@@ -5,10 +5,10 @@ use aws_lc_rs::cipher::{
     AES_256, DecryptingKey, DecryptionContext, PaddedBlockEncryptingKey, UnboundCipherKey,
 };
 use aws_lc_rs::hmac;
-use base64::Engine;
+use data_encoding::BASE64;
 use gotemplate::{Args, Call, Error, Result, Str, Value};
 
-use crate::funcs::encoding::{BASE64, decode_base64};
+use crate::funcs::encoding::decode_base64;
 use crate::funcs::memo::remember;
 use crate::funcs::random::fill;
 
@@ -95,7 +95,7 @@ pub fn encrypt(call: &mut Call, args: Args) -> Result<Value> {
         let key = PaddedBlockEncryptingKey::cbc_pkcs7(aes_key(args.str(0))?).map_err(Error::new)?;
         key.less_safe_encrypt(&mut blocks, EncryptionContext::Iv128(iv.into()))
             .map_err(Error::new)?;
-        Ok(BASE64.encode([&iv[..], &blocks].concat()))
+        Ok(BASE64.encode(&[&iv[..], &blocks].concat()))
     })?;
     Ok(sealed.into())
 }
