@@ -8,12 +8,13 @@ use std::hash::{BuildHasher, RandomState};
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use aws_lc_rs::digest::{SHA256, digest};
+use data_encoding::HEXLOWER;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::ObjectMeta;
 use kube::{Api, Client};
-use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -220,7 +221,7 @@ fn identity(socket: SocketAddr) -> String {
 }
 
 fn short_digest(text: &str) -> String {
-    hex::encode(&Sha256::digest(text)[..6])
+    HEXLOWER.encode(&digest(&SHA256, text.as_bytes()).as_ref()[..6])
 }
 
 #[cfg(test)]

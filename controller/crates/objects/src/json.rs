@@ -1,6 +1,5 @@
 //! Reading and editing untyped objects. A value of the wrong type reads as empty.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Map, Value};
 
 /// Where `kubectl apply` keeps a copy of the whole object, a Secret's data included.
@@ -64,7 +63,7 @@ pub fn explanation(state: &Value) -> String {
 
 /// The bytes of a base64 field. Like the API server, it skips line breaks.
 pub fn bytes(value: &Value) -> Option<Vec<u8>> {
-    STANDARD.decode(value.as_str()?.replace(['\r', '\n'], "")).ok()
+    hrr_render::decode_base64(value.as_str()?.as_bytes())
 }
 
 /// A JSON pointer, one step longer.

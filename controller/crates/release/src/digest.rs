@@ -4,8 +4,9 @@
 //! tells apart any two records that would be acted on differently. It also stays the same when Helm rewrites a record
 //! without changing its meaning: `helm test` reorders hooks, spells out default delete policies and respells numbers.
 
+use aws_lc_rs::digest::{Context, SHA256};
+use data_encoding::HEXLOWER;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use crate::{DeletePolicy, Record};
 
@@ -13,7 +14,7 @@ impl Record {
     /// SHA-256, in hex, of the name, namespace, revision, manifest, hooks and values. Status,
     /// times, hook runs, labels and the chart play no part.
     pub fn digest(&self) -> String {
-        let mut hash = Framed(Sha256::new());
+        let mut hash = Framed(Context::new(&SHA256));
         hash.text(&self.name);
         hash.text(&self.namespace);
         hash.number(self.version.into());
@@ -37,43 +38,43 @@ impl Record {
         // Helm leaves out empty values.
         let no_values = self.config.as_object().is_some_and(|values| values.is_empty());
         hash.json(if no_values { &Value::Null } else { &self.config });
-        hex::encode(hash.0.finalize())
+        HEXLOWER.encode(hash.0.finish().as_ref())
     }
 }
 
 /// Leads every part with its length or type, so that no two sequences of parts give the same bytes.
-struct Framed(Sha256);
+struct Framed(Context);
 
 impl Framed {
     fn number(&mut self, number: u64) {
-        self.0.update(number.to_be_bytes());
+        self.0.update(&number.to_be_bytes());
     }
 
     fn text(&mut self, text: &str) {
         self.number(text.len() as u64);
-        self.0.update(text);
+        self.0.update(text.as_bytes());
     }
 
     fn json(&mut self, value: &Value) {
         match value {
-            Value::Null => self.0.update("n"),
-            Value::Bool(yes) => self.0.update(if *yes { "t" } else { "f" }),
+            Value::Null => self.0.update(b"n"),
+            Value::Bool(yes) => self.0.update(if *yes { b"t" } else { b"f" }),
             // Helm holds every number as a float64.
             Value::Number(number) => {
-                self.0.update("#");
+                self.0.update(b"#");
                 self.number(number.as_f64().unwrap_or_default().to_bits());
             }
             Value::String(text) => {
-                self.0.update("s");
+                self.0.update(b"s");
                 self.text(text);
             }
             Value::Array(items) => {
-                self.0.update("[");
+                self.0.update(b"[");
                 self.number(items.len() as u64);
                 items.iter().for_each(|item| self.json(item));
             }
             Value::Object(members) => {
-                self.0.update("{");
+                self.0.update(b"{");
                 self.number(members.len() as u64);
                 for (key, member) in members {
                     self.text(key);

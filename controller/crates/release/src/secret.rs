@@ -4,7 +4,7 @@
 
 use std::io::{Read, Write};
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use data_encoding::BASE64;
 use flate2::{Compression, read::MultiGzDecoder, write::GzEncoder};
 use jiff::Timestamp;
 use k8s_openapi::{
@@ -80,7 +80,7 @@ impl Record {
         // The `base64` command wraps its lines, and Helm reads a record that was edited with it.
         let mut data = data.0.clone();
         data.retain(|byte| !matches!(byte, b'\r' | b'\n'));
-        let mut json = STANDARD.decode(data).map_err(|_| unreadable("it is not base64"))?;
+        let mut json = BASE64.decode(&data).map_err(|_| unreadable("it is not base64"))?;
         if json.starts_with(&[0x1f, 0x8b]) {
             let gzip = std::mem::take(&mut json);
             let read = MultiGzDecoder::new(gzip.as_slice())
@@ -129,7 +129,7 @@ impl Record {
                 gzip(&json, level).map_err(|error| Error::Unwritable(error.to_string()))?;
             (size, limit) = (packed.len().div_ceil(3) * 4, SECRET_BYTES.saturating_sub(headroom));
             if size <= limit {
-                return Ok(STANDARD.encode(packed));
+                return Ok(BASE64.encode(&packed));
             }
         }
         Err(Error::TooLarge { size, limit })
@@ -166,8 +166,8 @@ fn nests_deeper(value: &Value, levels: usize) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use aws_lc_rs::digest::{SHA256, digest};
     use serde_json::{json, value::to_raw_value};
-    use sha2::{Digest, Sha256};
 
     use super::*;
     use crate::{LastRun, Phase, Status, record::tests::record};
@@ -175,7 +175,8 @@ mod tests {
     const NOW: Timestamp = Timestamp::constant(1_800_000_000, 123_456_789);
 
     fn holding(bytes: &[u8]) -> Secret {
-        let data = [(DATA_KEY.into(), ByteString(STANDARD.encode(bytes).into_bytes()))].into();
+        let data =
+            [(DATA_KEY.into(), ByteString(BASE64.encode(bytes.as_ref()).into_bytes()))].into();
         Secret { data: Some(data), ..Secret::default() }
     }
 
@@ -185,8 +186,10 @@ mod tests {
 
     /// Text that compresses to about `bytes`.
     fn noise(bytes: usize) -> String {
-        STANDARD.encode(
-            (0..bytes / 32).flat_map(|n| Sha256::digest(n.to_be_bytes())).collect::<Vec<u8>>(),
+        BASE64.encode(
+            &(0..bytes / 32)
+                .flat_map(|n| digest(&SHA256, &n.to_be_bytes()).as_ref().to_vec())
+                .collect::<Vec<u8>>(),
         )
     }
 

@@ -2,11 +2,12 @@
 //! Secrets, ServiceAccount and dependencies are found where they were.
 
 use anyhow::{Context, Result};
+use aws_lc_rs::digest::{SHA256, digest};
+use data_encoding::HEXLOWER;
 use hrr_crd::{CrdPolicy, Dependency, DriftIgnore, DriftMode, OnFailure, ValuesFrom, ValuesKind};
 use hrr_objects::items;
 use hrr_render::Values;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use super::draft::{Draft, leaves};
 use super::flux_chart::{self, Sources};
@@ -82,7 +83,7 @@ fn shortened(name: String) -> String {
     if name.len() <= NAME_LENGTH {
         return name;
     }
-    format!("{name:.40}-{:.12}", hex::encode(Sha256::digest(&name)))
+    format!("{name:.40}-{:.12}", HEXLOWER.encode(digest(&SHA256, name.as_bytes()).as_ref()))
 }
 
 fn values(draft: &mut Draft, spec: &mut Settings) -> Result<()> {

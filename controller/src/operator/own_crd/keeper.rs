@@ -7,8 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use data_encoding::BASE64;
 use futures::StreamExt;
 use hrr_crd::CRD_NAME;
 use hrr_crd::definition::{self, Webhook};
@@ -258,7 +257,7 @@ impl Keeper {
         if self.claim_address || conversion["strategy"] != "Webhook" {
             *conversion = self.webhook.conversion();
         }
-        conversion["webhook"]["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(bundle).into();
+        conversion["webhook"]["clientConfig"]["caBundle"] = BASE64.encode(bundle.as_bytes()).into();
     }
 
     fn publish(&mut self, state: CrdState, revision: Revision) {
@@ -303,8 +302,8 @@ fn trusted(crd: &DynamicObject) -> String {
     let encoded = crd.data["spec"]["conversion"]["webhook"]["clientConfig"]["caBundle"]
         .as_str()
         .unwrap_or_default();
-    BASE64_STANDARD
-        .decode(encoded)
+    BASE64
+        .decode(encoded.as_bytes())
         .ok()
         .and_then(|pem| String::from_utf8(pem).ok())
         .unwrap_or_default()

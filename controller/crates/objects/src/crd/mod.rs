@@ -7,10 +7,11 @@
 mod loss;
 mod served;
 
+use aws_lc_rs::digest::{SHA256, digest};
+use data_encoding::HEXLOWER;
 use loss::loss;
 use serde_json::{Value, json};
 pub use served::{ServedKind, is_served, kinds};
-use sha2::{Digest, Sha256};
 
 use crate::{
     fields::{self, Owners, holds_certificate},
@@ -124,7 +125,7 @@ fn mark(desired: &Value, claim: &Claim) -> Value {
     {
         json::remove(config, "caBundle");
     }
-    let digest = hex::encode(Sha256::digest(marked["spec"].to_string()));
+    let digest = HEXLOWER.encode(digest(&SHA256, marked["spec"].to_string().as_bytes()).as_ref());
     annotate(&mut marked, DIGEST, &digest);
     annotate(&mut marked, OWNER, &claim.owner.to_string());
     annotate(&mut marked, CHART, &claim.chart);

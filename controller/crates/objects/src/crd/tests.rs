@@ -1,4 +1,4 @@
-use base64::{Engine, engine::general_purpose::STANDARD};
+use data_encoding::BASE64;
 
 use super::*;
 
@@ -142,7 +142,7 @@ fn an_unmarked_crd_is_ours_only_if_helm_made_it_for_this_release() {
 
 #[test]
 fn an_injected_bundle_stays_until_conversion_is_turned_off() {
-    let pem = |body| STANDARD.encode(format!("-----BEGIN CERTIFICATE-----\n{body}"));
+    let pem = |body| BASE64.encode(format!("-----BEGIN CERTIFICATE-----\n{body}").as_bytes());
     for placeholder in ["Cg==".into(), pem("sample")] {
         let mut desired = crd("v1", &[]);
         desired["spec"]["conversion"] =

@@ -1,4 +1,4 @@
-use base64::{Engine, engine::general_purpose::STANDARD};
+use data_encoding::BASE64;
 use serde_json::{Value, json};
 
 use super::*;
@@ -205,8 +205,7 @@ fn an_autoscalers_count_is_never_reset() {
 
 #[test]
 fn an_injected_bundle_wins_over_a_placeholder_only() {
-    let pem =
-        |body| json!({"caBundle": STANDARD.encode(format!("-----BEGIN CERTIFICATE-----\n{body}"))});
+    let pem = |body| json!({"caBundle": BASE64.encode(format!("-----BEGIN CERTIFICATE-----\n{body}").as_bytes())});
     let hooks = |config| {
         json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
             "webhooks": [{"name": "w", "clientConfig": config}]})

@@ -7,7 +7,7 @@
 mod duplicates;
 mod refused;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use data_encoding::BASE64;
 pub use refused::after_refusal;
 use serde_json::{Map, Value};
 
@@ -125,7 +125,7 @@ fn fold_secret(secret: &mut Value) {
         let as_numbers =
             || value.as_array()?.iter().map(|byte| u8::try_from(byte.as_u64()?).ok()).collect();
         if let Some(bytes) = json::bytes(value).or_else(as_numbers) {
-            *value = STANDARD.encode(bytes).into();
+            *value = BASE64.encode(&bytes).into();
         }
     }
     let well_formed =
@@ -133,7 +133,7 @@ fn fold_secret(secret: &mut Value) {
     if well_formed && (secret["data"].is_object() || secret["data"].is_null()) {
         let texts = json::remove(secret, "stringData").unwrap_or_default();
         for (key, text) in json::members(&texts) {
-            json::set(secret, &["data", key], STANDARD.encode(json::text(text)).into());
+            json::set(secret, &["data", key], BASE64.encode(json::text(text).as_bytes()).into());
         }
     }
 }

@@ -1,16 +1,16 @@
 //! The forms that a secret value takes on its way into a message. Go's and YAML's come from the code that renders them.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use data_encoding::BASE64;
 use serde_json::Value;
 
 use super::DISTINCT;
 
 /// The value in base64, alone and at each of the three offsets that it can have in a longer text.
 pub fn base64(value: &[u8]) -> Vec<String> {
-    let mut forms = vec![STANDARD.encode(value)];
+    let mut forms = vec![BASE64.encode(value)];
     if value.len() >= DISTINCT {
         for offset in 0..3 {
-            let encoded = STANDARD.encode([&[0; 2][..offset], value].concat());
+            let encoded = BASE64.encode(&[&[0; 2][..offset], value].concat());
             // The characters at either end also depend on the neighbouring bytes.
             forms.push(encoded[(offset * 4).div_ceil(3)..(offset + value.len()) * 4 / 3].into());
         }
