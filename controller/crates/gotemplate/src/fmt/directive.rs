@@ -1,186 +1,155 @@
-//! Reads a format: `%[flags][[n]width][.[n]precision][[n]]verb`, where a width or precision may be `*`.
+//! The syntax of a format. Nothing here looks at the operands or decides whether a directive is valid.
+//!
+//! ```text
+//! directive = "%" flag* field ("." field)? index? verb
+//! field     = index? (digits | "*")?
+//! index     = "[" digits "]"
+//! ```
+//!
+//! Any text parses, since any character can be a verb. The `printf` lines of `cases.tsv` pin the odd results.
 
-use std::io::Write;
-
+use super::spec::Spec;
 use crate::unicode::first_rune;
-use crate::{Meter, Result, Value};
 
 /// The largest width or precision.
-const MAX_NUMBER: usize = 1_000_000;
+pub(super) const MAX_NUMBER: usize = 1_000_000;
 
-/// How to print one operand.
+/// One `%` and what follows it, as written.
+pub(super) struct Directive<'a> {
+    flags: &'a [u8],
+    pub width: Field,
+    pub precision: Option<Field>,
+    /// The index that follows the fields.
+    pub index: Option<Index>,
+    /// `None` if the format ended first.
+    pub verb: Option<char>,
+}
+
+/// A width or a precision.
+#[derive(Clone, Copy)]
+pub(super) struct Field {
+    pub index: Option<Index>,
+    pub amount: Option<Amount>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Index {
+    /// `[n]`, which counts operands from 1.
+    Position(usize),
+    /// A `[` that does not start a number in brackets.
+    Malformed,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Spec {
-    pub verb: char,
-    pub plus: bool,
-    pub minus: bool,
-    pub sharp: bool,
-    pub space: bool,
-    pub zero: bool,
-    /// `%+v`.
-    pub field_names: bool,
-    /// `%#v`.
-    pub go_syntax: bool,
-    /// `String` methods are not called: inside the report of a bad verb, or under a hidden field.
-    pub raw: bool,
-    pub width: usize,
-    pub precision: Option<usize>,
+pub(super) enum Amount {
+    Digits(usize),
+    /// `*`, which stands for an operand.
+    Star,
 }
 
-impl Spec {
-    /// `%v`.
-    pub const PLAIN: Self = Self {
-        verb: 'v',
-        plus: false,
-        minus: false,
-        sharp: false,
-        space: false,
-        zero: false,
-        field_names: false,
-        go_syntax: false,
-        raw: false,
-        width: 0,
-        precision: None,
-    };
+impl Directive<'_> {
+    /// The verb and the flags, with no width or precision.
+    pub fn spec(&self, verb: char) -> Spec {
+        let has = |flag| self.flags.contains(&flag);
+        // With these verbs, `+` and `#` choose a notation and do not affect numbers.
+        let is_general = matches!(verb, 'v' | 'w');
+        Spec {
+            verb,
+            plus: has(b'+') && !is_general,
+            field_names: has(b'+') && is_general,
+            sharp: has(b'#') && !is_general,
+            go_syntax: has(b'#') && is_general,
+            minus: has(b'-'),
+            space: has(b' '),
+            zero: has(b'0'),
+            ..Spec::PLAIN
+        }
+    }
+
+    /// Whether the verb's index stands before a width or precision, as in `%[1]2d` and `%[1].2d`.
+    pub fn has_early_index(&self) -> bool {
+        self.width.holds_index_of_verb()
+            && (self.width.amount.is_some() || self.precision.is_some())
+    }
 }
 
-/// Pairs the directives of a format with their operands.
-pub(super) struct Directives<'a> {
+impl Field {
+    /// An index belongs to the `*` of its field. If the field has none, it belongs to the verb.
+    fn holds_index_of_verb(self) -> bool {
+        matches!(self.index, Some(Index::Position(_))) && self.amount != Some(Amount::Star)
+    }
+}
+
+/// A format that is being read from left to right.
+pub(super) struct Format<'a> {
     rest: &'a [u8],
-    values: &'a [Value],
-    next_value: usize,
-    /// An `[n]` was seen, after which unused operands are not reported.
-    indexed: bool,
-    /// The current directive has an `[n]` that is malformed, misplaced or out of range.
-    bad_index: bool,
+    /// Set once a search has found no `]` in the rest, so that many `[` do not take quadratic time.
+    lacks_bracket: bool,
 }
 
-impl<'a> Directives<'a> {
-    pub fn new(format: &'a [u8], values: &'a [Value]) -> Self {
-        Self { rest: format, values, next_value: 0, indexed: false, bad_index: false }
+impl<'a> Format<'a> {
+    pub fn new(format: &'a [u8]) -> Self {
+        Self { rest: format, lacks_bracket: false }
     }
 
-    /// The next operand to print. The text before it, and any complaints about the format, go to `out`.
-    pub fn next(&mut self, out: &mut Vec<u8>, meter: &Meter) -> Result<Option<(Spec, &'a Value)>> {
-        loop {
-            meter.work(1)?;
-            meter.reserve(out.len())?;
-            let literal = self.rest.iter().take_while(|byte| **byte != b'%').count();
-            out.extend_from_slice(&self.rest[..literal]);
-            self.rest = &self.rest[literal..];
-            if !self.eat(b'%') {
-                return Ok(None);
-            }
-            let Some(spec) = self.spec(out, meter)? else {
-                out.extend_from_slice(b"%!(NOVERB)");
-                return Ok(None);
-            };
-            if spec.verb == '%' {
-                out.push(b'%');
-            } else if self.bad_index {
-                let _ = write!(out, "%!{}(BADINDEX)", spec.verb);
-            } else if let Some(value) = self.take_value() {
-                return Ok(Some((spec, value)));
-            } else {
-                let _ = write!(out, "%!{}(MISSING)", spec.verb);
-            }
-        }
+    /// Reads the plain text before the next directive.
+    pub fn text(&mut self) -> &'a [u8] {
+        self.take_while(|byte| *byte != b'%')
     }
 
-    /// The operands to report as extra.
-    pub fn unused(&self) -> &'a [Value] {
-        if self.indexed { &[] } else { &self.values[self.next_value..] }
-    }
-
-    fn spec(&mut self, out: &mut Vec<u8>, meter: &Meter) -> Result<Option<Spec>> {
-        let mut spec = Spec::PLAIN;
-        self.bad_index = false;
-        while let [flag, rest @ ..] = self.rest {
-            *match flag {
-                b'+' => &mut spec.plus,
-                b'-' => &mut spec.minus,
-                b'#' => &mut spec.sharp,
-                b' ' => &mut spec.space,
-                b'0' => &mut spec.zero,
-                _ => break,
-            } = true;
-            self.rest = rest;
-        }
-
-        // An index applies to the `*` or the verb that follows it directly.
-        let mut pending_index = self.index(meter)?;
-        if self.eat(b'*') {
-            pending_index = false;
-            match self.number_operand() {
-                Some(width) => {
-                    (spec.width, spec.minus) =
-                        (width.unsigned_abs() as usize, spec.minus || width < 0)
-                }
-                None => out.extend_from_slice(b"%!(BADWIDTH)"),
-            }
-        } else if let Some(width) = take_number(&mut self.rest) {
-            spec.width = width;
-            self.bad_index |= pending_index;
-        }
-        if self.rest.len() > 1 && self.eat(b'.') {
-            self.bad_index |= pending_index;
-            pending_index = self.index(meter)?;
-            if self.eat(b'*') {
-                pending_index = false;
-                spec.precision =
-                    self.number_operand().and_then(|precision| usize::try_from(precision).ok());
-                if spec.precision.is_none() {
-                    out.extend_from_slice(b"%!(BADPREC)");
-                }
-            } else {
-                spec.precision = Some(take_number(&mut self.rest).unwrap_or(0));
-            }
-        }
-        if !pending_index {
-            self.index(meter)?;
-        }
-
-        let Some((verb, width)) = first_rune(self.rest) else { return Ok(None) };
-        self.rest = &self.rest[width..];
-        spec.verb = verb;
-        if matches!(verb, 'v' | 'w') {
-            spec.go_syntax = std::mem::take(&mut spec.sharp);
-            spec.field_names = std::mem::take(&mut spec.plus);
-        }
-        Ok(Some(spec))
-    }
-
-    /// Reads `[n]` if it is next, and tells whether it was well formed.
-    fn index(&mut self, meter: &Meter) -> Result<bool> {
-        if !self.eat(b'[') {
-            return Ok(false);
-        }
-        self.indexed = true;
-        let close = memchr::memchr(b']', self.rest).filter(|_| self.rest.len() >= 2);
-        meter.work(close.unwrap_or(self.rest.len()) / 256)?;
-        let number = close.and_then(|close| {
-            let mut inside = &self.rest[..close];
-            self.rest = &self.rest[close + 1..];
-            take_number(&mut inside).filter(|_| inside.is_empty())
+    /// Reads the directive that starts here. Gives `None` at the end of the format.
+    pub fn directive(&mut self) -> Option<Directive<'a>> {
+        self.rest = self.rest.strip_prefix(b"%")?;
+        let flags = self.take_while(|byte| matches!(byte, b'+' | b'-' | b'#' | b' ' | b'0'));
+        let width = self.field();
+        // A dot that ends the format is the verb.
+        let precision = (self.rest != b"." && self.eat(b'.')).then(|| self.field());
+        // The verb has one index at most, so in `%[1][2]d` the verb is the second `[`.
+        let index =
+            if precision.unwrap_or(width).holds_index_of_verb() { None } else { self.index() };
+        let verb = first_rune(self.rest).map(|(verb, length)| {
+            self.rest = &self.rest[length..];
+            verb
         });
-        match number {
-            Some(number) if (1..=self.values.len()).contains(&number) => {
-                self.next_value = number - 1
-            }
-            _ => self.bad_index = true,
+        Some(Directive { flags, width, precision, index, verb })
+    }
+
+    fn field(&mut self) -> Field {
+        let index = self.index();
+        if self.eat(b'*') {
+            return Field { index, amount: Some(Amount::Star) };
         }
-        Ok(number.is_some())
+        let digits = self.take_while(u8::is_ascii_digit);
+        let amount = number(digits).map(Amount::Digits);
+        if amount.is_none() && !digits.is_empty() {
+            // A number that is far too long ends the format, as in `%99999999d|`.
+            self.rest = &[];
+        }
+        Field { index, amount }
     }
 
-    fn number_operand(&mut self) -> Option<i64> {
-        let number = i64::try_from(self.take_value()?.as_integer()?).ok()?;
-        (number.unsigned_abs() <= MAX_NUMBER as u64).then_some(number)
+    /// An index runs to the next `]`, however far away. If there is none, or the format ends in `[]`, only `[` is read.
+    fn index(&mut self) -> Option<Index> {
+        if !self.eat(b'[') {
+            return None;
+        }
+        if !self.lacks_bracket
+            && self.rest != b"]"
+            && let Some(end) = memchr::memchr(b']', self.rest)
+        {
+            let position = number(&self.rest[..end]);
+            self.rest = &self.rest[end + 1..];
+            return Some(position.map_or(Index::Malformed, Index::Position));
+        }
+        self.lacks_bracket = true;
+        Some(Index::Malformed)
     }
 
-    fn take_value(&mut self) -> Option<&'a Value> {
-        let value = self.values.get(self.next_value)?;
-        self.next_value += 1;
-        Some(value)
+    fn take_while(&mut self, wanted: impl Fn(&u8) -> bool) -> &'a [u8] {
+        let (taken, rest) =
+            self.rest.split_at(self.rest.iter().take_while(|byte| wanted(byte)).count());
+        self.rest = rest;
+        taken
     }
 
     fn eat(&mut self, byte: u8) -> bool {
@@ -188,16 +157,9 @@ impl<'a> Directives<'a> {
     }
 }
 
-/// Reads decimal digits. A number far too long swallows the rest of the text, as it does in Go.
-fn take_number(text: &mut &[u8]) -> Option<usize> {
-    let mut number = None;
-    while let [digit @ b'0'..=b'9', rest @ ..] = *text {
-        if number > Some(MAX_NUMBER) {
-            *text = &[];
-            return None;
-        }
-        number = Some(number.unwrap_or(0) * 10 + usize::from(digit - b'0'));
-        *text = rest;
-    }
-    number
+/// The value of decimal digits. A written number may be one digit longer than [`MAX_NUMBER`] allows an operand to be.
+fn number(digits: &[u8]) -> Option<usize> {
+    let is_number = !digits.is_empty() && digits.iter().all(u8::is_ascii_digit);
+    let value: usize = str::from_utf8(digits).ok().filter(|_| is_number)?.parse().ok()?;
+    (value / 10 <= MAX_NUMBER).then_some(value)
 }

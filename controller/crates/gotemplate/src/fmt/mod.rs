@@ -3,11 +3,15 @@
 //! Only budgets make these functions fail. Where Go prints a memory address, a fixed one stands in.
 
 mod directive;
+mod operands;
 mod printer;
 mod scalar;
+mod spec;
 
-use directive::{Directives, Spec};
+use directive::Format;
+use operands::Operands;
 use printer::Printer;
+use spec::Spec;
 
 use crate::{Kind, Meter, Result, Str, Value, strconv};
 
@@ -45,7 +49,7 @@ pub fn to_str(value: &Value, meter: &Meter) -> Result<Str> {
     sprint(std::slice::from_ref(value), meter)
 }
 
-/// `fmt.Sprint`: a space goes between two operands when neither is a string.
+/// `fmt.Sprint`. Strings join their neighbours directly, and other values are set apart by a space.
 pub fn sprint(values: &[Value], meter: &Meter) -> Result<Str> {
     if let [Value::Str(text)] = values {
         return Ok(text.clone());
@@ -75,8 +79,13 @@ pub fn sprintln(values: &[Value], meter: &Meter) -> Result<Str> {
 /// `fmt.Sprintf`.
 pub fn sprintf(format: &[u8], values: &[Value], meter: &Meter) -> Result<Str> {
     let mut out = Vec::with_capacity(format.len() + 48);
-    let mut directives = Directives::new(format, values);
-    while let Some((spec, value)) = directives.next(&mut out, meter)? {
+    let (mut format, mut operands) = (Format::new(format), Operands::new(values));
+    loop {
+        meter.work(1)?;
+        meter.reserve(out.len())?;
+        out.extend_from_slice(format.text());
+        let Some(directive) = format.directive() else { break };
+        let Some((spec, value)) = operands.bind(&directive, &mut out) else { continue };
         if matches!(value, Value::Str(_))
             && (spec == Spec::PLAIN || spec == Spec { verb: 's', ..Spec::PLAIN })
         {
@@ -85,7 +94,7 @@ pub fn sprintf(format: &[u8], values: &[Value], meter: &Meter) -> Result<Str> {
             Printer { out: &mut out, meter }.argument(value, spec)?;
         }
     }
-    let unused = directives.unused();
+    let unused = operands.unused();
     for (index, value) in unused.iter().enumerate() {
         out.extend_from_slice(if index == 0 { b"%!(EXTRA " } else { b", " });
         Printer { out: &mut out, meter }.typed(value, Spec::PLAIN, 0)?;
