@@ -144,7 +144,7 @@ impl Machine<'_> {
             Term::Group(index) => {
                 maybe(self.pipeline(frame, &frame.tree.groups[index as usize], dot)?)
             }
-            Term::Nil => return Err(Error::new("nil is not a command")),
+            Term::Nil => return Err(Error::new("nil can only be an argument")),
             Term::Bool(value) => Some(Value::Bool(value)),
             Term::String(index) => Some(Value::Str(frame.tree.strings[index as usize].clone())),
             Term::Number(index) => {
@@ -179,7 +179,7 @@ impl Machine<'_> {
         };
         match value {
             Some(_) if inputs.len() > 0 => {
-                Err(Error::new(format!("{text} is not a method but has arguments")))
+                Err(Error::new(format!("{text} is a field or key, so it takes no arguments")))
             }
             Some(value) => Ok(value),
             None => Err(Error::new(format!(

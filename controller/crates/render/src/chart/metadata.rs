@@ -182,7 +182,7 @@ impl Metadata {
             }
             if !keys.insert(dependency.key()) {
                 return Err(format!(
-                    "more than one dependency has the name or alias {:?}",
+                    "two dependencies are both called {:?}; give one of them another alias",
                     dependency.key()
                 ));
             }

@@ -41,13 +41,13 @@ pub fn parse(pattern: &[u8]) -> Result<Syntax, Error> {
 
 /// Parses `pattern`, for ASCII subjects alone if `only_ascii`. A class such as `\pL` is then hundreds of times smaller.
 pub fn parse_for(pattern: &[u8], only_ascii: bool) -> Result<Syntax, Error> {
-    let rest = str::from_utf8(pattern).map_err(|_| Invalid("invalid UTF-8"))?;
+    let rest = str::from_utf8(pattern).map_err(|_| Invalid("the pattern is not UTF-8"))?;
     let mut parser =
         Parser { rest, only_ascii, flags: Flags::default(), groups: 0, names: Vec::new(), work: 0 };
     parser.spend(pattern.len().saturating_mul(8))?;
     let node = parser.alternatives(0)?;
     if !parser.rest.is_empty() {
-        return Err(Invalid("unexpected )"));
+        return Err(Invalid("a ) has no ( before it"));
     }
     Ok(Syntax { tree: node.tree, names: parser.names })
 }
@@ -91,7 +91,7 @@ impl Node {
         let count = max.unwrap_or(min.max(1));
         self.copies = self.copies.saturating_mul(count).max(1);
         if count < min || self.copies > MAX_COUNT {
-            return Err(Invalid("invalid repeat count"));
+            return Err(Invalid("a count in braces is too large or runs backwards"));
         }
         self.wrap(|sub| Hir::repetition(Repetition { min, max, greedy, sub: Box::new(sub) }))
     }
@@ -146,10 +146,11 @@ impl<'a> Parser<'a> {
         while !self.rest.is_empty() && !self.rest.starts_with(['|', ')']) {
             if let Some((min, max)) = self.quantifier() {
                 let greedy = self.eat("?") == self.flags.lazy;
-                let item = items.pop().ok_or(Invalid("missing argument to repetition operator"))?;
+                let item =
+                    items.pop().ok_or(Invalid("a repetition has nothing before it to repeat"))?;
                 items.push(item.repeat(min, max, greedy)?);
                 if self.quantifier().is_some() {
-                    return Err(Invalid("invalid nested repetition operator"));
+                    return Err(Invalid("one repetition directly follows another"));
                 }
             } else if self.eat("(") {
                 items.extend(self.group(depth)?);
@@ -198,7 +199,10 @@ impl<'a> Parser<'a> {
             let is_name = |name: &&str| {
                 !name.is_empty() && name.bytes().all(|b| b == b'_' || b.is_ascii_alphanumeric())
             };
-            let name = self.through(">").filter(is_name).ok_or(Invalid("invalid named capture"))?;
+            let name = self
+                .through(">")
+                .filter(is_name)
+                .ok_or(Invalid("a group's name must be letters, digits or _, between < and >"))?;
             self.groups += 1;
             self.names.push((name.to_owned(), self.groups as usize));
             Some(self.groups)
@@ -214,7 +218,7 @@ impl<'a> Parser<'a> {
         };
         let body = self.alternatives(depth + 1)?;
         if !self.eat(")") {
-            return Err(Invalid("missing closing )"));
+            return Err(Invalid("a ( is never closed"));
         }
         self.flags = outer;
         let capture = |sub| match index {
@@ -225,7 +229,8 @@ impl<'a> Parser<'a> {
     }
 
     fn set_flags(&mut self) -> Result<(), Error> {
-        const UNSUPPORTED: Error = Invalid("invalid or unsupported Perl syntax");
+        const UNSUPPORTED: Error =
+            Invalid("(? must be followed by a group name or by the flags i, m, s and U");
         let (letters, rest) = self.rest.split_at(self.rest.find([':', ')']).ok_or(UNSUPPORTED)?);
         let (set, cleared) = letters
             .split_once('-')
@@ -318,7 +323,7 @@ impl<'a> Parser<'a> {
                     low
                 };
                 if high < low {
-                    return Err(Invalid("invalid character class range"));
+                    return Err(Invalid("a range of characters runs backwards"));
                 }
                 ranges.extend(classes::span(low, high));
             }
@@ -363,9 +368,9 @@ impl<'a> Parser<'a> {
     /// Reads one character, plain or escaped. An escape may name a surrogate, which matches nothing.
     fn character(&mut self) -> Result<u32, Error> {
         match self.next() {
-            Some('\\') => self.escape().ok_or(Invalid("invalid escape sequence")),
+            Some('\\') => self.escape().ok_or(Invalid("a backslash starts no known escape")),
             Some(c) => Ok(c.into()),
-            None => Err(Invalid("missing closing ]")),
+            None => Err(Invalid("a [ is never closed")),
         }
     }
 
