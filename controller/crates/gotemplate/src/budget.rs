@@ -74,7 +74,7 @@ pub struct Meter {
     started: Cell<Instant>,
     /// The time that [`Meter::at_usual_time`] has counted in place of real time.
     charged: Cell<Duration>,
-    /// The thread's live bytes at the start, less what is held outside values.
+    /// The level of the thread's live bytes that counts as no memory used. Holding memory outside values lowers it.
     baseline: Cell<isize>,
 }
 

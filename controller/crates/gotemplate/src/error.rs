@@ -27,7 +27,8 @@ struct Details {
     expression: String,
     /// Where it failed, then each call that led there.
     places: Vec<Place>,
-    /// The failure has left the template of its last place, so the caller adds one more.
+    /// Whether the error has left the template in which its last place lies. If so, the calling template adds its own
+    /// place.
     unwinding: bool,
 }
 
@@ -37,7 +38,8 @@ struct Syntax {
     culprit: String,
 }
 
-/// Counting lines waits until a place is shown, since a runaway recursion has thousands.
+/// A position in a template. Its line is counted only when it is shown, since a runaway recursion has thousands of
+/// places.
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Place {
     file: crate::Str,

@@ -1,6 +1,7 @@
 //! What a render may ask of the world outside the chart.
 
-/// A render's only way to the outside. Time spent in here does not count against the budget.
+/// Answers a render's questions about the cluster and the network. The time that it takes does not count against the
+/// budget.
 pub trait Host: Sync {
     /// The object, or with an empty name the list, that `lookup` asks for. `None` if there is none.
     fn lookup(

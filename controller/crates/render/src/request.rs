@@ -97,7 +97,7 @@ pub struct Hook {
     pub output_log_policies: Vec<String>,
 }
 
-/// What a render read of the cluster's capabilities. While these answers stand, so does the render.
+/// What a render read of the cluster's capabilities. The render stays valid for as long as these answers stay the same.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Asked {
     /// Each argument of `APIVersions.Has`, and its answer.

@@ -65,7 +65,8 @@ impl Artifact {
                         repository.blob(&cx, manifest.chart).await?
                     }
                 };
-                // On disk while it waits for a thread, so that many downloads at once take little memory.
+                // The archive stays on disk while it waits for a thread, so that many downloads at once take little
+                // memory.
                 let mut spool = response.success()?.spool(limits::ARCHIVE).await?;
                 let owner = cx.clone();
                 let job = cx.compute(move |_| {

@@ -67,9 +67,9 @@ impl fmt::Display for Digest {
 
 pub(crate) struct Parsed {
     pub chart: Arc<Chart>,
-    /// Of the archive, or of the files.
+    /// The hash of the chart's archive, or of its files if it came from Git.
     pub digest: Digest,
-    /// Built from a commit whose dependencies may resolve differently later.
+    /// Whether the chart was built from a commit whose dependencies may resolve differently later.
     pub floating: bool,
 }
 

@@ -1,4 +1,5 @@
-//! On whose behalf a fetch runs: its credentials, its view of the cache and its share of the operator.
+//! The context of one fetch: its credentials, the cache entries that it may see, and its tenant's share of downloads
+//! and threads.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -54,7 +55,8 @@ pub(crate) struct Context {
     holder: Arc<str>,
     tenant: Arc<str>,
     freshness: Freshness,
-    /// Inside a load. Its own loads must not queue, or they could wait for the place that it holds.
+    /// Whether this fetch is already inside a load. Nested loads skip the queue, or they could wait for the place that
+    /// the outer load holds.
     admitted: bool,
 }
 

@@ -64,7 +64,7 @@ impl Error {
         Error { message: format!("{context}: {}", self.message).into(), ..self }
     }
 
-    /// Whether a newer listing could cure it.
+    /// Whether the fetch might succeed with a newer index, tag list or list of refs.
     pub(crate) fn may_be_outdated(&self) -> bool {
         matches!(self.kind, ErrorKind::NotFound | ErrorKind::DigestMismatch)
     }

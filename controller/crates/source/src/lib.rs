@@ -41,7 +41,7 @@ use artifact::Artifact;
 use cache::{Freshness, Loaded};
 use context::{Context, Shared};
 
-/// The way to all charts. Clones share their connections and caches.
+/// Fetches charts from every kind of source. Clones share their connections and caches.
 #[derive(Clone)]
 pub struct Sources {
     shared: Arc<Shared>,

@@ -99,12 +99,12 @@ pub enum Location {
     },
 }
 
-/// One release's need for a chart.
+/// What one release asks to have fetched.
 #[derive(Clone, Debug)]
 pub struct Request {
     /// Where the chart is.
     pub location: Location,
-    /// What the release holds to get at it.
+    /// The credentials that the release has for the source.
     pub credentials: Credentials,
     /// Files to read along with the chart, relative to it.
     pub value_files: Vec<String>,

@@ -12,14 +12,14 @@ use crate::{Error, ErrorKind};
 
 /// The most answers that one list remembers.
 const REMEMBERED: usize = 256;
-/// A list up to this many bytes is searched sooner than a thread is started.
+/// A list of up to this many bytes is searched in place, which is faster than starting a thread.
 const SHORT: usize = 2048;
 
 /// The versions in a listing, in the source's order.
 pub(crate) struct Versions {
-    /// Each is followed by a space, which no version holds.
+    /// All the versions in one string. Each is followed by a space, which no version can contain.
     list: Arc<str>,
-    /// Every reconcile asks again, and answering means parsing every version.
+    /// The version that was picked for each range. Every reconcile asks again, and picking means parsing every version.
     picked: Mutex<HashMap<Box<str>, Result<Pick, Error>>>,
 }
 
@@ -99,7 +99,7 @@ fn parse_range(text: &str) -> Result<Range, Error> {
     Range::parse(text).map_err(|_| ErrorKind::Invalid.because(invalid()))
 }
 
-/// Whether `version` is one, and in `range`.
+/// Whether `version` is a valid version that lies in `range`.
 pub(crate) fn satisfies(version: &str, range: &str) -> Result<bool, Error> {
     let range = parse_range(range)?;
     Ok(Version::parse(version).is_ok_and(|version| range.matches(&version)))

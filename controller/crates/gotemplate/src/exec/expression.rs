@@ -276,10 +276,10 @@ impl Machine<'_> {
         Ok(base)
     }
 
-    /// Fails with the name of the type that does not fit.
+    /// Adds a value to the arguments of the call being prepared. If it does not fit `param`, the error names its type.
     #[inline(always)]
     fn push_argument(&mut self, value: Maybe, param: Param) -> Result<(), &'static str> {
-        // Checked where it lies, since moving a value costs more than checking it.
+        // The value is pushed first and checked in place, because moving it again would cost more than the check.
         let is_given = value.is_some();
         let value = self.arguments.push_mut(value.unwrap_or_default());
         *value = match (param, &*value) {

@@ -65,7 +65,7 @@ pub trait Environment {
 struct Unit {
     name: Str,
     tree: Arc<Parsed>,
-    /// Tells its call sites from those of other texts.
+    /// Goes into the identity of each call in this text, so that equal positions in two texts differ.
     seed: u64,
 }
 

@@ -145,7 +145,7 @@ impl Machine<'_> {
                 self.turns(frame, arm, indices.zip(bytes.iter().copied().map(Value::Uint8)))?
             }
             Value::Map(map) => {
-                // A snapshot, as in Go.
+                // The loop walks a snapshot of the entries, as in Go, and the snapshot counts as memory.
                 let _held = self.meter.inside(map.len())?;
                 self.turns(
                     frame,

@@ -84,7 +84,7 @@ fn hexadecimal(text: &[u8]) -> Option<f64> {
         if mantissa >> 64 == 0 {
             mantissa = mantissa << 4 | digit;
         } else {
-            // Digits past the precision only break ties.
+            // Digits beyond a float's precision matter only for rounding a value that lies halfway.
             mantissa |= u128::from(digit != 0);
             exponent += 4;
         }

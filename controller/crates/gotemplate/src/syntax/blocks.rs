@@ -10,7 +10,7 @@ use super::{Arm, MAX_NESTING, Node, Operand, Parsed, Span, Template};
 use crate::exec::Callee;
 use crate::{Error, Meter, Result, Str};
 
-/// Bounds the room that is set aside on a guess: braces may also be text.
+/// The most actions that room is reserved for. Their number is guessed from the braces, which may also be plain text.
 const MAX_EXPECTED_ACTIONS: usize = 256;
 
 pub(super) struct Parser<'a> {
@@ -44,7 +44,7 @@ enum Closer {
 #[inline]
 pub(super) fn settle<T: Copy>(open: &mut Vec<T>, from: usize, tree: &mut Vec<T>) -> Span {
     let start = tree.len();
-    // Most often there is one, which a call to `memcpy` would dwarf.
+    // Most nodes have a single child, and pushing it is much cheaper than a call to `memcpy`.
     match open[from..] {
         [only] => tree.push(only),
         ref several => tree.extend_from_slice(several),
@@ -66,7 +66,7 @@ impl<'a> Parser<'a> {
         functions: &'a dyn Fn(&[u8]) -> Option<Callee>,
         meter: &'a Meter,
     ) -> Self {
-        // Room for what an action usually holds, to spare most of the steps by which the vectors would grow.
+        // The vectors start with room for the expected number of actions, so that they seldom have to grow.
         let actions = (memchr::memchr_iter(b'{', source).count() / 2).min(MAX_EXPECTED_ACTIONS);
         let tree = Parsed {
             source: source.clone(),

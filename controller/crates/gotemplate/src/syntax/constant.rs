@@ -85,7 +85,7 @@ impl<'a> Scanner<'a> {
         number.ok_or_else(|| self.error_in("bad number", start))
     }
 
-    /// Reads whatever may belong to one number. Parsing it finds what does not.
+    /// Reads every byte that could be part of a number. The caller parses them, and so finds out whether they are one.
     fn numeral(&mut self) -> &'a [u8] {
         let start = self.at;
         let _ = self.eat(b"+") || self.eat(b"-");

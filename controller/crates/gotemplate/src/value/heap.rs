@@ -62,7 +62,8 @@ pub(super) fn drop_contents<C, I: Iterator<Item = Value>>(
     DROP_DEPTH.set(depth);
 }
 
-/// Notes a map that was given a container, which is the only way to close a cycle. False if no guard is listening.
+/// Records a map into which a container was inserted, since only that can close a cycle. Returns false if this thread
+/// has no [`CycleGuard`].
 pub(super) fn suspect(map: impl FnOnce() -> Weak<Storage>) -> bool {
     SUSPECTS.with_borrow_mut(|suspects| {
         let Some(suspects) = suspects else { return false };

@@ -51,7 +51,7 @@ pub struct List {
 
 struct Storage {
     items: OnceCell<Vec<Value>>,
-    /// Once set, it replaces `items`, which stay because they may be borrowed.
+    /// The list after it has been sorted. Readers then use this, but `items` is kept because it may still be borrowed.
     sorted: OnceCell<List>,
     source: Option<Rc<dyn Object>>,
     nil: bool,
@@ -150,7 +150,7 @@ impl List {
         }
     }
 
-    /// Its length if nothing else refers to it, as when it has just been made, or else 0.
+    /// The length of a list that nothing else refers to, such as one that was just made. A shared list gives 0.
     pub(crate) fn fresh_len(&self) -> usize {
         if Rc::strong_count(&self.storage) == 1 {
             self.storage.items.get().map_or(0, Vec::len)

@@ -18,7 +18,8 @@ const MAX_REPAIRED: usize = 64 << 10;
 #[derive(Clone)]
 pub struct Str(Repr);
 
-/// The tag is a whole word, so that the processor can move a value that was just made without a stall.
+/// How a string is stored. The enum's tag fills a whole word, because copying a value whose one-byte tag was just
+/// written stalls the processor.
 #[derive(Clone)]
 #[repr(u64)]
 enum Repr {

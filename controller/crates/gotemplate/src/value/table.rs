@@ -108,7 +108,7 @@ impl<V> Table<V> {
             Entries::Flat(entries) => {
                 let at = search(entries, key).ok()?;
                 if entries.len() - at <= MAX_MOVED {
-                    // Only entries are counted as memory, so the room that they leave must go too.
+                    // The budget counts entries and not capacity, so a mostly empty vector must give its capacity back.
                     if entries.capacity() > 4 * entries.len() {
                         entries.shrink_to_fit();
                     }

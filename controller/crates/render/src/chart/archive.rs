@@ -47,7 +47,7 @@ fn inflate(mut input: &[u8], quota: &mut Quota) -> Result<Vec<u8>, Error> {
     if !input.starts_with(GZIP_MAGIC) {
         return Err(Error::Archive("not a gzip file".into()));
     }
-    // The last four bytes claim the size, and may lie.
+    // A gzip stream ends with its unpacked size. That may be false, so it serves only as a hint.
     let claimed = input.last_chunk().map_or(0, |size| u32::from_le_bytes(*size) as usize);
     let mut tar =
         vec![0; claimed.min(input.len().saturating_mul(USUAL_RATIO)).min(quota.bytes_left())];
@@ -61,7 +61,7 @@ fn inflate(mut input: &[u8], quota: &mut Quota) -> Result<Vec<u8>, Error> {
         quota.take_bytes((tar.len() - start).max(MEMBER_COST))?;
         start = tar.len();
     }
-    // Only its length is counted.
+    // The quota counts the buffer's length, so its spare capacity is given back.
     tar.shrink_to_fit();
     Ok(tar)
 }

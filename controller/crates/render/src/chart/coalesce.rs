@@ -117,7 +117,7 @@ fn section(values: &Map, key: &str) -> Option<Map> {
     values.get(key).map_or_else(|| Some(Map::new()), |value| value.as_map().cloned())
 }
 
-/// Only for a fresh copy of defaults, which is a tree.
+/// Removes the nulls at every depth. The map must be a fresh copy of defaults, so that it cannot contain itself.
 fn drop_nulls(map: &Map) {
     map.retain(|value| {
         value.as_map().inspect(|nested| drop_nulls(nested));

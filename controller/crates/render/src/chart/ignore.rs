@@ -145,7 +145,7 @@ impl Pattern {
     /// `None` if the steps run out.
     fn matches(&self, path: &str, steps_left: &mut usize) -> Option<bool> {
         let (mut parts, mut rest) = (self.0.as_slice(), path.chars());
-        // Only the latest star ever needs to take more.
+        // On a mismatch, only the most recent `*` has to be tried again with one more character.
         let mut retry = None;
         loop {
             let cost = match parts.first() {

@@ -25,7 +25,8 @@ pub(crate) struct Instance<'c> {
     gathered: Option<Map>,
 }
 
-/// What resolving one tree of charts may use. Aliases multiply subcharts, so the loader's limit is not enough.
+/// Counts the memory that resolving a tree of charts uses. Aliases multiply subcharts, so the loader's limit is not
+/// enough.
 struct Allowance<'a> {
     meter: &'a Meter,
     bytes: Cell<usize>,

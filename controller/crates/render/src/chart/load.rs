@@ -138,7 +138,7 @@ pub(super) fn assemble(
     Ok(chart)
 }
 
-/// Has the copies of a library chart, which each subchart tends to bring, share the work of parsing.
+/// Lets identical partials share one parsed form. Subcharts often each bring a copy of the same library chart.
 pub(super) fn share_partials(chart: &mut Chart, seen: &mut HashMap<String, Template>) {
     for template in chart.templates.iter_mut().filter(|template| is_partial(template.name())) {
         match seen.get(template.name()) {

@@ -70,7 +70,8 @@ impl Object for Root {
     }
 }
 
-/// Its methods belong to the pointer type, so it has them only `in_place`, before it is copied into an argument.
+/// `.Capabilities.KubeVersion`. In Go its methods belong to the pointer type, so it has them only while `in_place`, and
+/// loses them when it is copied into an argument.
 #[derive(Debug)]
 struct KubeVersion {
     cluster: Cluster,

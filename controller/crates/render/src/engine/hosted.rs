@@ -117,7 +117,7 @@ impl<'a> Helm<'a> {
             return Ok(finish(without_no_value(text)));
         }
         let parsed = self.parse(machine, text)?;
-        // The cache may forget the text while it still runs.
+        // The parsed text is counted here too, because the cache may drop it while it is still running.
         let _held = self.meter.holding(parsed.weight())?;
         let names = (&Str::from("gotpl"), &Str::from("tpl text"));
         machine.evaluate(names, parsed, dot, |output| finish(without_no_value(output)))
@@ -140,7 +140,7 @@ impl<'a> Helm<'a> {
 
     fn lookup(&self, args: Args<'_>) -> Result<Value> {
         self.meter.work(LOOKUP_STEPS)?;
-        // The host keeps what was asked.
+        // The host keeps the arguments of every lookup, so they count as memory for the rest of the render.
         self.meter.hold(args.iter().filter_map(Value::as_str).map(|text| text.len()).sum())?;
         let [api_version, kind, namespace, name] =
             [0, 1, 2, 3].map(|index| args.str(index).to_text());

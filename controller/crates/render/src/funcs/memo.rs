@@ -94,7 +94,7 @@ pub fn remember(
     let result = match recorder.replay.0.get(&key) {
         Some(earlier) => Str::from(earlier.as_str()),
         None => {
-            // Drawing may be slow.
+            // Making a key or a hash is slow, so every limit is checked first.
             meter.check()?;
             draw()?.into()
         }

@@ -76,7 +76,7 @@ impl Object for VersionValue {
         self.type_name
     }
 
-    /// The labels are parts of the original, kept apart.
+    /// A version holds its original text and a copy of the pre-release and build labels in it.
     fn weight(&self) -> usize {
         2 * self.version.original().len()
     }

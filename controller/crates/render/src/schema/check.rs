@@ -365,7 +365,8 @@ fn is_multiple(number: f64, factor: f64) -> bool {
     else {
         return false;
     };
-    // The shortest digits end in no zero, so a finer number cannot be a multiple.
+    // The shortest form of a number has no trailing zero, so one with more decimal places than the divisor is not a
+    // multiple.
     digits == 0
         || exponent >= scale
             && (scale..exponent).fold(digits % divisor, |rest, _| rest * 10 % divisor) == 0

@@ -61,11 +61,12 @@ pub(super) struct Compiler<'d> {
     pub program: Program,
     pub meter: &'d Meter,
     fetch: Fetch<'d>,
-    /// Empty places for documents, which must stay put while more are loaded.
+    /// The unused slots for parsed documents. Each document has a slot of its own, so references into it survive later
+    /// loads.
     shelf: std::slice::Iter<'d, OnceCell<Data>>,
     parsed: usize,
     resources: Vec<Resource<'d>>,
-    /// What each metaschema that was loaded leads to.
+    /// The draft that each loaded metaschema is based on, by the metaschema's address.
     drafts: HashMap<String, Option<Draft>>,
     by_url: HashMap<Url, usize>,
     by_address: HashMap<*const Data, NodeId, foldhash::fast::RandomState>,
@@ -163,7 +164,8 @@ impl<'d> Compiler<'d> {
                 self.by_url.insert(self.resources[outer].url.clone(), scope.resource);
             }
         }
-        // Generators give each property its own pointer as an id, and copies of it abound. That is no anchor.
+        // Schema generators give each property its JSON pointer as an id, and such ids are often repeated. So a
+        // fragment that starts with `/` is not an anchor.
         let plain = if old {
             Some(percent_decoded(fragment)).filter(|name| !name.starts_with('/'))
         } else {

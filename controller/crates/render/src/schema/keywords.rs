@@ -79,7 +79,8 @@ impl<'c, 'd> Keywords<'c, 'd> {
         !self.overridden || matches!(keyword, "$ref" | "const")
     }
 
-    /// Whether Helm lets the references under a keyword point nowhere. That is nearly when it has no effect.
+    /// Whether Helm lets the references under a keyword point nowhere. It does so in nearly all cases where the keyword
+    /// has no effect.
     fn sleeps(&self, keyword: &str) -> bool {
         match keyword {
             "contains" | "propertyNames" | "if" => false,

@@ -24,7 +24,8 @@ pub(crate) const MAX_PROBLEMS: usize = 20;
 
 pub(crate) struct Schema {
     text: Str,
-    /// Kept only if it needed no remote document, since another release's host may answer differently.
+    /// The compiled schema. It is kept only if it needed no remote document, since another release's host may answer
+    /// differently.
     compiled: OnceLock<Program>,
 }
 

@@ -83,7 +83,7 @@ pub(super) enum Rule {
         then: Option<NodeId>,
         otherwise: Option<NodeId>,
     },
-    /// Comes last in its node.
+    /// This rule is the last of its node, because it needs to know which members the others have evaluated.
     Unevaluated {
         properties: Option<NodeId>,
         items: Option<NodeId>,

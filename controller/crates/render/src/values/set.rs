@@ -32,7 +32,7 @@ pub(super) fn assign_all(
         let start = input.0;
         let (path, end) = input.path()?;
         if end != Some('=') {
-            // Not named, as it may be the rest of a secret value that holds a comma.
+            // The message does not name the key, which may really be the rest of a secret value that holds a comma.
             return Err(Error::Values(
                 "a key has no value; write KEY=VALUE, and \\, for a comma in a value".into(),
             ));

@@ -99,7 +99,8 @@ impl Writer<'_> {
         indent: usize,
         depth: usize,
     ) -> Result<()> {
-        // Keys may be overlapping parts of one string, so the memory that they hold bounds neither of these.
+        // Keys may be overlapping slices of one string, so their total length can far exceed their memory. Sorting and
+        // copying them is charged by that length.
         let bytes: usize = entries.iter().map(|(key, _)| key.len()).sum();
         self.meter.work(bytes / 16 * (2 * entries.len()).ilog2() as usize)?;
         let _repaired = self.meter.holding(3 * bytes)?;
@@ -201,7 +202,8 @@ fn float_through_json(float: f64) -> String {
     })
 }
 
-/// On that trip, the control characters that JSON leaves bare are refused, and U+0085 is folded as a line break.
+/// When `toYaml` reads its JSON back, it refuses the control characters that JSON leaves unescaped, and folds U+0085 as
+/// a line break.
 fn text_through_json(bytes: &[u8]) -> Result<Cow<'_, str>> {
     let text = json::lossy(bytes);
     if bytes.iter().all(|&b| b < 0x7f) {

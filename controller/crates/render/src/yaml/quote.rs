@@ -108,7 +108,7 @@ fn folded(out: &mut String, text: &str, place: Place) {
 
 fn double_quoted(out: &mut String, text: &str, place: Place) {
     if text.starts_with('\u{feff}') {
-        // A slip in Go's test for a byte order mark has it escape every character of such a text.
+        // Go's writer escapes every character of a text that starts with a byte order mark, and so must we.
         out.push('"');
         text.chars().for_each(|c| escape(out, c));
         return out.push('"');

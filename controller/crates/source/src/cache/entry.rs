@@ -11,7 +11,8 @@ use crate::{Error, ErrorKind};
 
 /// The least time between loads of one key that a miss or a failure causes.
 const MIN_PAUSE: Duration = Duration::from_secs(1);
-/// Short, so that a repaired source is noticed soon. Callers add their own back-off.
+/// The longest pause after a failure. It is short so that a repaired source is noticed soon; callers add their own
+/// backoff.
 const MAX_PAUSE: Duration = Duration::from_secs(5);
 
 /// How new a value that can change must be.
@@ -21,7 +22,8 @@ pub(crate) enum Freshness {
     Within(Duration),
     /// Confirmed after this moment, as far as the pause between loads allows.
     Since(Instant),
-    /// Confirmed after this moment, because the value before it is known to be useless.
+    /// The value must have been confirmed after this moment, whatever the pause, because the earlier value is known to
+    /// be useless.
     Newer(Instant),
 }
 
@@ -111,7 +113,7 @@ impl Entry {
     }
 }
 
-/// The pause that keeps misses from repeating a load of this cost more than a fifth of the time.
+/// The pause after a load that took this long. It keeps repeated loads from taking more than a fifth of the time.
 pub(super) fn pause_for(cost: Duration) -> Duration {
     (cost * 4).clamp(MIN_PAUSE, Duration::from_secs(60))
 }
@@ -121,7 +123,7 @@ fn pause_after(error: &Error, cost: Duration, previous: Option<Duration>) -> Dur
     let backoff = previous.map_or(MIN_PAUSE, |previous| (previous * 2).min(MAX_PAUSE));
     let pause = match error.kind() {
         ErrorKind::NotFound => MIN_PAUSE,
-        // These are found out only after the whole download.
+        // These faults show only after the whole download, so the pause also grows with what the download cost.
         ErrorKind::Malformed | ErrorKind::TooLarge => backoff.max(pause_for(cost)),
         _ => backoff,
     };

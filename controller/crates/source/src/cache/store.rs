@@ -1,4 +1,4 @@
-//! The entries by key, the bytes that they take, and which of them make room.
+//! Holds the cache's entries by key, counts their bytes, and chooses which to evict.
 //!
 //! An allocation held under several keys, such as one chart fetched with many credentials, is counted once.
 
@@ -110,7 +110,7 @@ impl Store {
             return Vec::new();
         }
         self.swept = Some(now);
-        // Some slack, so that a full cache is not sorted on every load.
+        // Eviction goes a little below the capacity, so that a full cache is not sorted on every load.
         let target = if full { capacity - capacity / 8 } else { capacity };
         let settled =
             self.entries.iter().filter(|(key, entry)| entry.flight.is_none() && *key != newest);

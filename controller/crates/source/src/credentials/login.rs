@@ -18,7 +18,8 @@ pub(crate) enum Login {
 }
 
 impl Login {
-    /// Some servers take a token as either half, with the other empty.
+    /// A login from a user name and a password. Either may be missing, since some servers take a token in place of one
+    /// of them.
     pub(super) fn password(username: Option<&str>, password: Option<&str>) -> Option<Login> {
         username.or(password)?;
         let (username, password) =

@@ -25,7 +25,7 @@ use secret::{PRIVATE_KEY_KEYS, Secret};
 const TOKEN_KEYS: &[&str] = &["bearerToken", "token"];
 const DOCKER_KEYS: &[&str] = &[".dockerconfigjson", ".dockercfg"];
 
-/// What a release holds to get at its source. The default is nothing. Clones are cheap.
+/// The credentials that a release has for its source. The default is to have none. Clones are cheap.
 #[derive(Clone, Default)]
 pub struct Credentials(Option<Arc<Contents>>);
 

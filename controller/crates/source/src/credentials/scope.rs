@@ -5,7 +5,7 @@ use url::Url;
 use crate::oci::api_host;
 
 pub(super) struct Scope {
-    /// Registries are usually named without one.
+    /// The scheme is optional, because a registry is usually named without one.
     scheme: Option<String>,
     /// May start with `*.`, which stands for one label.
     host: String,

@@ -101,7 +101,7 @@ fn measure(input: impl BufRead, entry: &gix_pack::data::Entry) -> io::Result<(u6
     Ok((size, data.get_ref().total_in()))
 }
 
-/// Seven bits to a byte, lowest first.
+/// Reads a size that is written with seven bits in each byte, lowest bits first.
 fn read_size(input: &mut impl Read) -> io::Result<u64> {
     let (mut size, mut byte) = (0, [0]);
     for shift in (0..63).step_by(7) {

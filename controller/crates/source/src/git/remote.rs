@@ -101,7 +101,8 @@ impl Remote {
     pub async fn resolve(&self, cx: &Context, revision: &str) -> Result<Target, Error> {
         let named = |prefix: &str, name: &str| self.refs.get(&format!("{prefix}{name}")).copied();
         match (named("", revision), named(BRANCHES, revision), named(TAGS, revision)) {
-            // Preferring either would let whoever may push one kind of ref stand in for the other.
+            // A name that is both a branch and a tag is refused. If either won, someone who may push only that kind of
+            // ref could replace the other.
             (None, Some(branch), Some(tag)) if branch.commit != tag.commit => {
                 Err(ErrorKind::Invalid.because(format!(
                     "{revision:?} is both a branch and a tag; \

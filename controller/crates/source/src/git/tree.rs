@@ -23,7 +23,7 @@ struct Entry {
 
 type Listing = Rc<BTreeMap<String, Entry>>;
 
-/// The folders from the root down to one, which is what `..` in a link needs.
+/// The folders from the root down to the current one. They are kept so that `..` in a link can be followed.
 type Trail = Vec<ObjectId>;
 
 enum Found {

@@ -30,7 +30,7 @@ pub(crate) struct Network {
 }
 
 impl Weigh for Client {
-    /// Mostly the system's root certificates and the buffers of idle connections.
+    /// A client's memory is mostly the system's root certificates and the buffers of idle connections.
     fn weight(&self) -> usize {
         256 << 10
     }
@@ -79,7 +79,8 @@ impl Network {
         cx.shared.memory.get(key, Freshness::Within(Duration::MAX), || async {}, load).await
     }
 
-    /// The proxy resolves the name and has the last word. What can be told from here is refused here.
+    /// Applies the address policy to a name that is reached through a proxy. The proxy resolves the name itself, so
+    /// this can refuse only what is visibly forbidden from here.
     async fn check_proxied(&self, name: &str) -> Result<(), Error> {
         if name.trim_end_matches('.').rsplit('.').next() == Some("localhost") {
             return self.addresses.check(IpAddr::V4(Ipv4Addr::LOCALHOST));

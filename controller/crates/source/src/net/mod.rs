@@ -1,4 +1,4 @@
-//! The one way out to the network.
+//! Sends HTTP requests. Every request of this crate goes through this module.
 //!
 //! Redirects are followed here and not by the HTTP client, so that each hop gets its own address check, its own
 //! credentials and its own TLS identity.
@@ -122,7 +122,7 @@ impl Request<'_> {
             };
             url = join(&response.url, location).map_err(|error| error.within(&response.route))?;
             if url.origin() == self.url.origin() && url.username().is_empty() {
-                // Neither can fail on a URL that has a host.
+                // Setting a user or password fails only on a URL without a host, and this one has a host.
                 _ = url.set_username(self.url.username());
                 _ = url.set_password(self.url.password());
             }

@@ -19,7 +19,7 @@ use crate::credentials::Login;
 use crate::net::{self, Response, shown};
 use crate::{Error, ErrorKind, limits};
 
-/// What the token specification says to assume.
+/// How long a token lasts if the registry does not say, as the token specification prescribes.
 const DEFAULT_LIFETIME_SECONDS: u64 = 60;
 
 struct Token {
@@ -78,7 +78,7 @@ impl Repository {
             return Ok(response);
         }
         let log_in = |cx, _| log_in(cx, self.clone(), challenge, login.cloned());
-        // Only a token that arrived since the refused request was sent can be another one.
+        // The token that was refused may still be cached, so only one obtained since the request was sent will do.
         let token = cx.with_freshness(Freshness::Newer(started)).cached(name, log_in).await?;
         send(token.header.clone()).await
     }

@@ -91,7 +91,7 @@ impl Reference {
                 "{digest} is version {found} of the chart, not {}",
                 excerpt(wanted)
             ))),
-            // A tag such as `latest` claims nothing.
+            // A tag such as `latest` names no version, so there is nothing to compare with the chart's.
             Ok(true) | Err(_) => Ok(()),
         }
     }

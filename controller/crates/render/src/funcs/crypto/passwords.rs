@@ -13,7 +13,7 @@ use crate::funcs::memo::remember;
 use crate::funcs::random::fill;
 
 const BCRYPT_COST: u32 = 10;
-/// What one hash at that cost counts for.
+/// The steps that one bcrypt hash is charged.
 const BCRYPT_STEPS: usize = 1_500_000;
 const BCRYPT_MAX_BYTES: usize = 72;
 const AES_BLOCK: usize = 16;

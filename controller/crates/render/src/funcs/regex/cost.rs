@@ -19,7 +19,8 @@ pub fn steps(tree: &Hir, text: &[u8]) -> usize {
     alphabet[..128].fill(false);
     mark_ascii(tree, &mut alphabet);
 
-    // No thread outlives a byte that the pattern cannot take, so in a short run none gets far into a count.
+    // A byte that the pattern cannot match ends every thread of the search. So in a short run between such bytes, no
+    // thread gets far into a counted repetition.
     let mut bytes = [0_usize; RUN_GROUPS];
     for run in text[..reach.min(text.len())].split(|&byte| !alphabet[usize::from(byte)]) {
         let group = (run.len() + 1).next_power_of_two().ilog2() as usize;

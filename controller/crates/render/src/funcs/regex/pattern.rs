@@ -11,17 +11,17 @@ use regex_automata::meta;
 use super::cost;
 use super::syntax::{self, Error, Syntax};
 
-/// For one automaton.
+/// The most memory that one compiled automaton may take without being charged to the budget.
 const MAX_PROGRAM_BYTES: usize = 4 << 20;
-/// For one that the memory budget pays for: enough for the largest count of any one Unicode class.
+/// The most memory for an automaton that is charged to the budget. Any one Unicode class fits at the largest count.
 const MAX_LARGE_PROGRAM_BYTES: usize = 32 << 20;
-/// For the states that one pattern builds while it searches.
+/// The most memory for the states that one pattern builds while it searches.
 const MAX_SEARCH_BYTES: usize = 256 << 10;
 /// When the patterns of a render may hold more than this, they are dropped. Large ones are paid for, and stay.
 const MAX_CACHE_BYTES: usize = 32 << 20;
 /// Below this length, building a DFA costs more than it saves.
 const LONG_TEXT: usize = 1024;
-/// A rough bound on a search that is above this is worth replacing by a closer one.
+/// If the quick estimate of a search's work is above this, a closer estimate is worked out.
 const MAX_ROUGH_STEPS: usize = 10_000_000;
 
 /// A compiled pattern.
@@ -117,7 +117,8 @@ impl Pattern {
         let engine = match small {
             Some(engine) => engine,
             None => {
-                // Building holds a draft beside the automaton. A DFA would need a second one, and have no room.
+                // Compiling holds a draft beside the finished automaton, hence twice the size. No DFA is built, since
+                // it would need a second automaton.
                 meter.reserve(2 * MAX_LARGE_PROGRAM_BYTES)?;
                 let Some(engine) = build(meter, &syntax, MAX_LARGE_PROGRAM_BYTES, false)? else {
                     return Ok(Err(Error::TooLarge));
@@ -131,7 +132,7 @@ impl Pattern {
     }
 
     /// A search cannot be interrupted, so its worst case must fit in what is left of the budget.
-    /// Few come near theirs, so that is only returned, and not charged.
+    /// Few searches come near their worst case, so this returns that cost and does not charge it.
     fn afford(&self, meter: &Meter, text: &[u8]) -> Result<usize> {
         let with_groups = |steps: usize| steps.saturating_mul(1 + self.engine.captures_len() / 16);
         let rough = with_groups(self.positions.saturating_mul(text.len()));

@@ -11,7 +11,7 @@ use super::classes;
 const MAX_COUNT: u32 = 1000;
 /// Compiling recurses once per level.
 const MAX_NESTING: u32 = 250;
-/// In units of roughly one class range.
+/// The most work that parsing one pattern may take, where one range of a character class counts as about 1.
 const MAX_WORK: usize = 1 << 20;
 
 /// Why a pattern was not compiled.

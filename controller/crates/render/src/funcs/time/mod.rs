@@ -48,7 +48,7 @@ pub static FUNCTIONS: &[Function] = &[
         let then = time_or_now(call, args.any(0))?;
         Ok(duration::format(duration::round(now(call)?.since(&then), NANOS_PER_SECOND)).into())
     }),
-    // Neither of these takes an `int`, or a number from a values file.
+    // As in Sprig, `duration` and `durationRound` ignore an `int`, and the floats that values files give.
     Function::new("duration", &[Any], |_, args| {
         let seconds = match args.any(0) {
             Value::Str(text) => parse_decimal(text),

@@ -179,7 +179,8 @@ fn count_digits(text: &[u8]) -> usize {
 fn zone_name_length(text: &[u8]) -> Option<usize> {
     let signed_hours = |text: &[u8]| {
         let [b'+' | b'-', rest @ ..] = text else { return None };
-        // Go takes any number of leading zeros, but the name is copied with every use of the time.
+        // Go accepts any number of leading zeros. We stop at 20 digits, because the zone's name is copied with every
+        // use of the time.
         let length = count_digits(rest).min(20);
         (str::from_utf8(&rest[..length]).ok()?.parse::<u64>().ok()? < 24).then_some(1 + length)
     };

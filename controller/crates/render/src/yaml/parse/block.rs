@@ -25,7 +25,7 @@ impl<'a> Parser<'a> {
                 Token::Question | Token::Colon if fresh => {
                     return self.collection(true, outer, |this| this.entries(column, None));
                 }
-                // The next two spare the commonest nodes the general case below.
+                // The next two arms are shortcuts for the commonest nodes. The general case below would read them too.
                 Token::Plain if fresh && self.cursor.clone().plain_key().is_some() => {
                     return self.collection(true, outer, |this| this.entries(column, None));
                 }
@@ -47,7 +47,8 @@ impl<'a> Parser<'a> {
             if fresh && self.cursor.take_colon(head.start) {
                 return self.collection(true, outer, |this| this.entries(column, Some(head)));
             }
-            // What cannot take the properties read so far begins another node.
+            // If this node cannot take the anchor or tag that came before it, those belong to an empty node of their
+            // own.
             let is_alias = matches!(head.body, Body::Alias(_));
             let Some(both) = outer.and(head.properties).filter(|both| both.is_empty() || !is_alias)
             else {

@@ -77,7 +77,7 @@ impl<'a> Cursor<'a> {
         &self.text[start..end]
     }
 
-    /// In bytes, which is right wherever it matters: after indentation and indicators.
+    /// The column, counted in bytes. It is only compared after indentation and indicators, which are all ASCII.
     #[inline]
     pub(super) fn column(&self) -> isize {
         (self.at - self.line_start) as isize
