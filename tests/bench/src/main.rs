@@ -12,7 +12,7 @@ mod watch;
 
 use clap::Parser;
 
-/// Benchmarks of hrr. Build the binary under test with `cargo build --release`, and use a quiet machine.
+/// Benchmarks of hrr. Build it with `cargo build --locked --release -p hrr`, and use a quiet machine.
 #[derive(Parser)]
 enum Command {
     /// `hrr template` beside `helm template`: CPU time, memory, growth, and runaway charts

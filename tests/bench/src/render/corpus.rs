@@ -43,10 +43,7 @@ pub(super) fn run(bench: &Bench, empty: Pair, corpus: &Path, filter: &str) -> an
             let (chart, values) =
                 (corpus.join(chart), (values != "-").then(|| corpus.join(values)));
             let makes_keys = needs.add(&chart, values.as_deref())?;
-            // The search for a key takes a random time.
-            let runs = bench.runs * if makes_keys == Some(false) { 1 } else { 3 };
-            let usage =
-                Bench { runs, ..bench.clone() }.compare(&arguments(&chart, values.as_deref()))?;
+            let usage = bench.compare(&arguments(&chart, values.as_deref()))?;
             cases.push(Case { name: name.into(), chart, makes_keys, usage });
         }
     }

@@ -27,7 +27,7 @@ pub struct Args {
     /// A folder of charts with a cases.tsv
     #[arg(long, default_value = "../shared/corpus")]
     corpus: PathBuf,
-    /// Runs of each program on each case, and three times as many if it may make keys. The median counts
+    /// Runs of each program on each case. The median counts
     #[arg(long, default_value = "3")]
     runs: NonZeroUsize,
     /// Only the cases whose names contain this
