@@ -1,9 +1,13 @@
 //! What can keep a release from being deployed, and what follows from each cause.
 
 use std::fmt;
+use std::time::Duration;
 
+use hrr_crd::Reason;
 use hrr_objects::{ObjectId, refusal};
 use hrr_render::Limit;
+use hrr_state::backoff::{Failure, Remedy, Retry};
+use hrr_state::conditions::NotReady;
 
 use crate::cluster::ApiError;
 
@@ -27,37 +31,15 @@ pub enum Error {
     /// The Secret that `source.secretRef` names does not exist.
     #[error("{0}, named in source.secretRef, does not exist")]
     MissingCredentials(Box<ObjectId>),
-    /// An object or key that `valuesFrom` names does not exist.
-    #[error("{0}, named in valuesFrom, does not exist")]
-    MissingValues(String),
-    /// Values cannot be read.
-    #[error("{origin}: {cause}")]
-    Values {
-        /// Where they come from.
-        origin: String,
-        /// What is wrong with them.
-        cause: hrr_render::Error,
-    },
-    /// The chart cannot be rendered.
+    /// The chart and values make no revision.
     #[error(transparent)]
-    Render(#[from] hrr_render::Error),
-    /// The chart's output is no set of objects.
-    #[error("{0}")]
-    Manifest(String),
-    /// The cluster lacks a kind that the chart uses.
-    #[error(
-        "the cluster does not serve {0}; install its CRD, or use a chart version made for this cluster"
-    )]
-    UnknownKind(String),
-    /// An API is registered, but its server does not answer.
-    #[error("the API {0} is registered but unreachable")]
-    Unreachable(String),
+    Desired(#[from] hrr_desired::Error),
+    /// A render's lookups have taken longer than this.
+    #[error("a render may make lookups for {} s in all", .0.as_secs())]
+    SlowLookups(Duration),
     /// A download that a render needs has not ended yet.
     #[error("a document that the chart's values schema refers to is still being fetched")]
     SlowSchema,
-    /// The release's record cannot be written.
-    #[error(transparent)]
-    Record(#[from] hrr_release::Error),
     /// The release or one of its objects belongs to something else.
     #[error("{0}")]
     Conflict(String),
@@ -102,48 +84,56 @@ pub enum Error {
     Outdated,
 }
 
-/// When a failed step is tried again. A change of anything that it depends on always counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Retry {
-    /// In a moment: the fault is likely to pass by itself.
-    Soon,
-    /// Every few seconds: trying is cheap, and someone may be putting it right.
-    Often,
-    /// Ever more rarely: trying writes to the cluster.
-    Rarely,
-    /// Only as often as the source is looked at anyway, as the result would be the same.
-    AfterChange,
-}
-
 impl Error {
     /// The reason for the `Ready` condition, and when to try again.
-    pub fn class(&self) -> (&'static str, Retry) {
+    pub fn class(&self) -> (Reason, Retry) {
+        use hrr_desired::Error::*;
         match self {
-            Self::Api { cause, .. } if cause.is_forbidden() => ("Forbidden", Retry::Often),
-            Self::Api { cause, .. } if cause.is_transient() => ("Retrying", Retry::Soon),
-            Self::Api { .. } => ("Rejected", Retry::Rarely),
-            Self::Unreachable(_) | Self::SlowSchema | Self::Outdated => ("Retrying", Retry::Soon),
-            Self::Source(_) => ("SourceFailed", Retry::Often),
-            Self::MissingCredentials(_) => ("SourceFailed", Retry::AfterChange),
-            Self::MissingValues(_) => ("ValuesMissing", Retry::AfterChange),
-            // A busy machine can make a render late.
-            Self::Render(hrr_render::Error::OverBudget(Limit::Time, _)) => {
-                ("RenderFailed", Retry::Rarely)
+            Self::Api { cause, .. } if cause.is_forbidden() => (Reason::Forbidden, Retry::Often),
+            Self::Api { cause, .. } if cause.is_transient() => (Reason::Retrying, Retry::Soon),
+            Self::Api { .. } => (Reason::Rejected, Retry::Rarely),
+            Self::Desired(Unreachable(_) | Render(hrr_render::Error::NoThread(_)))
+            | Self::SlowSchema
+            | Self::Outdated => (Reason::Retrying, Retry::Soon),
+            Self::Source(_) => (Reason::SourceFailed, Retry::Often),
+            Self::MissingCredentials(_) => (Reason::SourceFailed, Retry::AfterChange),
+            Self::Desired(MissingValues(_)) => (Reason::ValuesMissing, Retry::AfterChange),
+            // A busy machine or API server can make a render late.
+            Self::Desired(Render(hrr_render::Error::OverBudget(Limit::Time, _)))
+            | Self::SlowLookups(_) => (Reason::RenderFailed, Retry::Rarely),
+            Self::Desired(Values { .. } | Render(_) | Manifest(_)) => {
+                (Reason::RenderFailed, Retry::AfterChange)
             }
-            Self::Values { .. } | Self::Render(_) | Self::Manifest(_) => {
-                ("RenderFailed", Retry::AfterChange)
-            }
-            Self::UnknownKind(_) => ("UnknownKind", Retry::AfterChange),
-            Self::Record(_) => ("RecordFailed", Retry::AfterChange),
-            Self::Conflict(_) => ("Conflict", Retry::Often),
-            Self::MissingNamespace(_) => ("NamespaceMissing", Retry::Often),
-            Self::Cycle(_) => ("DependencyCycle", Retry::Often),
-            Self::Crd { .. } => ("CRDFailed", Retry::Rarely),
-            Self::Immutable { .. } => ("ImmutableField", Retry::AfterChange),
-            Self::Hook(_) => ("HookFailed", Retry::Rarely),
-            Self::Timeout(_) => ("TimedOut", Retry::Rarely),
-            Self::Outage(_) => ("TimedOut", Retry::Often),
-            Self::LostFields(_) => ("FieldsMayBeLost", Retry::AfterChange),
+            Self::Desired(UnknownKind(_)) => (Reason::UnknownKind, Retry::AfterChange),
+            Self::Desired(Record(_)) => (Reason::RecordFailed, Retry::AfterChange),
+            Self::Conflict(_) => (Reason::Conflict, Retry::Often),
+            Self::MissingNamespace(_) => (Reason::NamespaceMissing, Retry::Often),
+            Self::Cycle(_) => (Reason::DependencyCycle, Retry::Often),
+            Self::Crd { .. } => (Reason::CRDFailed, Retry::Rarely),
+            Self::Immutable { .. } => (Reason::ImmutableField, Retry::AfterChange),
+            Self::Hook(_) => (Reason::HookFailed, Retry::Rarely),
+            Self::Timeout(_) => (Reason::TimedOut, Retry::Rarely),
+            Self::Outage(_) => (Reason::TimedOut, Retry::Often),
+            Self::LostFields(_) => (Reason::FieldsMayBeLost, Retry::AfterChange),
+        }
+    }
+
+    /// The error as the backoff and the conditions see it. `message` is its text, redacted.
+    pub fn failure(&self, message: String) -> Failure {
+        let (reason, retry) = self.class();
+        Failure {
+            not_ready: NotReady { reason, message, stalled: !self.is_transient() },
+            retry,
+            retry_after: match self {
+                Self::Source(source) => source.retry_after().unwrap_or_default(),
+                _ => Duration::ZERO,
+            },
+            is_race: self.is_race(),
+            remedy: match self {
+                Self::Desired(hrr_desired::Error::UnknownKind(_)) => Some(Remedy::NewKind),
+                Self::Immutable { .. } => Some(Remedy::Deletion),
+                _ => None,
+            },
         }
     }
 
@@ -207,9 +197,7 @@ mod tests {
     use super::*;
 
     fn refusal(code: u16, message: &str) -> Error {
-        Err::<(), _>(ApiError { code, message: message.into() })
-            .doing("read", "Node a")
-            .unwrap_err()
+        Err::<(), _>(ApiError::new(code, message)).doing("read", "Node a").unwrap_err()
     }
 
     #[test]
@@ -220,7 +208,7 @@ mod tests {
             )
         };
         let default = refusal(403, &message("hrr:namespace:team-a"));
-        assert_eq!(default.class().0, "Forbidden");
+        assert_eq!(default.class().0, Reason::Forbidden);
         assert!(default.to_string().contains("set serviceAccountName"), "{default}");
         let named = refusal(403, &message("system:serviceaccount:a:user")).to_string();
         assert!(named.contains("for system:serviceaccount:a:user; grant get on nodes"), "{named}");
@@ -228,7 +216,7 @@ mod tests {
 
     #[test]
     fn only_a_render_that_ran_out_of_time_is_tried_again() {
-        let retry = |cause| Error::Render(cause).class().1;
+        let retry = |cause| Error::from(hrr_desired::Error::Render(cause)).class().1;
         assert_eq!(retry(hrr_render::Error::OverBudget(Limit::Time, String::new())), Retry::Rarely);
         assert_eq!(
             retry(hrr_render::Error::OverBudget(Limit::Steps, String::new())),
@@ -242,6 +230,6 @@ mod tests {
         assert!(
             !refusal(500, "failed to create typed patch object: expected string").is_transient()
         );
-        assert_eq!(refusal(403, "exceeded quota").class(), ("Rejected", Retry::Rarely));
+        assert_eq!(refusal(403, "exceeded quota").class(), (Reason::Rejected, Retry::Rarely));
     }
 }

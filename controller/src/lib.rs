@@ -3,6 +3,7 @@
 mod cluster;
 pub mod commands;
 mod error;
+mod helm;
 pub mod operator;
 mod plan;
 mod reconcile;

@@ -5,6 +5,8 @@
 pub mod conversion;
 mod decoded;
 pub mod definition;
+pub mod ledger;
+mod reason;
 mod rules;
 mod schema;
 pub mod status;
@@ -12,6 +14,7 @@ pub mod v1alpha1;
 pub mod v1alpha2;
 
 pub use self::decoded::Decoded;
+pub use self::reason::{EventReason, Reason};
 pub use self::v1alpha2::*;
 
 /// The API group.

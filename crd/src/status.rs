@@ -5,8 +5,12 @@
 //! is stored in a Secret.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::Reason;
+use crate::ledger::Ledger;
 
 /// The types of condition.
 pub mod conditions {
@@ -24,7 +28,12 @@ pub mod conditions {
     pub const SUSPENDED: &str = "Suspended";
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+/// A time as the API server stores it, which is in whole seconds.
+pub fn stored_time(time: Timestamp) -> Time {
+    Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
+}
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -89,6 +98,11 @@ impl Status {
         self.condition(type_).is_some_and(|condition| condition.status == "True")
     }
 
+    /// The reason of the `Ready` condition, if there is one and this build knows it.
+    pub fn reason(&self) -> Option<Reason> {
+        self.condition(conditions::READY)?.reason.parse().ok()
+    }
+
     /// Why the source did not answer when it was last asked, if it did not.
     pub fn source_outage(&self) -> Option<&str> {
         let source = self.condition(conditions::SOURCE_AVAILABLE)?;
@@ -97,8 +111,7 @@ impl Status {
 
     /// The plan, while its approval is what the release waits for.
     pub fn waiting_plan(&self) -> Option<&Plan> {
-        let ready = self.condition(conditions::READY)?;
-        self.plan.as_ref().filter(|_| ready.reason == "AwaitingApproval")
+        self.plan.as_ref().filter(|_| self.reason() == Some(Reason::AwaitingApproval))
     }
 }
 
@@ -208,138 +221,4 @@ pub struct Asked {
     /// What it looked up, besides its own objects.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub lookups: Vec<String>,
-}
-
-/// What the operator needs to go on after a restart. It has no schema, as checking it would slow every write.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Ledger {
-    /// The UID of the resource that this was written for. Another one means a restore from backup.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub uid: String,
-    /// The revision that is deployed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub deployed: Option<Revision>,
-    /// A newer revision that is under way or has failed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub attempt: Option<Revision>,
-    /// A revision whose record is about to be written.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub intent: Option<Revision>,
-    /// The revision to roll back to if the deployed one never becomes healthy.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub fallback: Option<Revision>,
-    /// An upgrade that was rolled back and is not tried again.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub rejected: Option<Rejected>,
-    /// Objects outside the deployed revision that may exist and belong to the release.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub strays: Vec<Object>,
-    /// Set while the operator keeps its hands off what the Helm CLI did.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub hold: Option<Hold>,
-    /// Whether the release is to be taken back, whoever wrote or deleted its records.
-    #[serde(skip_serializing_if = "is_default")]
-    pub reclaiming: bool,
-    /// The resources, as `namespace/name`, that were awaited before the last deploy.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub dependencies: Vec<String>,
-}
-
-impl Ledger {
-    /// The deployed revision and the attempt, as far as there are any.
-    pub fn written(&self) -> impl DoubleEndedIterator<Item = &Revision> {
-        self.deployed.iter().chain(&self.attempt)
-    }
-
-    /// Whether the operator has written a revision of this release.
-    pub fn remembers(&self) -> bool {
-        self.written().next().is_some()
-    }
-}
-
-/// A Helm revision that the operator wrote.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Revision {
-    /// The revision's number.
-    pub number: u32,
-    /// `Install`, `Upgrade`, `Rollback` or `Adopt`.
-    pub action: Action,
-    /// The chart.
-    pub chart: Chart,
-    /// A digest of the record's manifest and hooks.
-    pub digest: String,
-    /// A digest of the settings that name the chart and values.
-    pub spec: String,
-    /// A digest of the chart and values themselves.
-    pub inputs: String,
-    /// The digest of the stored random values that it was rendered with.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub memo: Option<String>,
-    /// The UID of the record's Secret, once that exists.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub uid: Option<String>,
-    /// What templates saw as `.Release.Revision`.
-    pub rendered_revision: u32,
-    /// What templates saw as `.Release.IsUpgrade`.
-    #[serde(skip_serializing_if = "is_default")]
-    pub rendered_upgrade: bool,
-    /// How many upgrades in quick succession, this one included, the cluster caused.
-    #[serde(skip_serializing_if = "is_default")]
-    pub followed: u32,
-    /// When it was started or, once deployed, finished.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub since: Option<Time>,
-    /// Whether it failed before it changed any object.
-    #[serde(skip_serializing_if = "is_default")]
-    pub harmless: bool,
-    /// Whether its objects have all been healthy.
-    #[serde(skip_serializing_if = "is_default")]
-    pub proven: bool,
-}
-
-/// What a revision does.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Action {
-    /// Installs the release.
-    #[default]
-    Install,
-    /// Upgrades it.
-    Upgrade,
-    /// Returns to an earlier revision.
-    Rollback,
-    /// Takes over a release that already is what the spec asks for. Runs no hooks.
-    Adopt,
-}
-
-/// An upgrade that was rolled back.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Rejected {
-    /// The digest of its chart and values.
-    pub inputs: String,
-    /// Why it was rolled back.
-    pub message: String,
-}
-
-/// A pause after a change made with the Helm CLI.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Hold {
-    /// `Uninstalled` or `Overridden`.
-    pub cause: Cause,
-    /// The generation of the spec when the hold began. Any other, or none, ends it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub generation: Option<i64>,
-}
-
-/// What the Helm CLI did.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Cause {
-    /// It uninstalled the release.
-    #[default]
-    Uninstalled,
-    /// It upgraded or rolled back the release.
-    Overridden,
 }

@@ -5,14 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{Stream, TryStreamExt};
+use hrr_objects::{Kind, Target};
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Method, Request};
 use http_body_util::{BodyExt, Limited};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Kind, Target};
+use super::ApiError;
+use super::paths::{self, with_query};
 
 /// Admission webhooks may take 30 s.
 const DEADLINE: Duration = Duration::from_secs(45);
@@ -23,62 +25,6 @@ const METADATA: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-
-/// A request that failed.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Deserialize)]
-#[error("{message}")]
-pub struct ApiError {
-    /// The HTTP status, or 0 if there was no answer.
-    pub code: u16,
-    /// The server's words.
-    pub message: String,
-}
-
-impl From<kube::Error> for ApiError {
-    fn from(error: kube::Error) -> Self {
-        match error {
-            kube::Error::Api(status) => Self { code: status.code, message: status.message },
-            other => Self::unanswered(other),
-        }
-    }
-}
-
-impl ApiError {
-    fn unanswered(cause: impl Into<anyhow::Error>) -> Self {
-        Self { code: 0, message: format!("no answer from the API server: {:#}", cause.into()) }
-    }
-
-    /// Whether the identity lacks a permission, as opposed to a quota or an admission policy saying no.
-    pub fn is_forbidden(&self) -> bool {
-        self.code == 403 && hrr_objects::refusal::what_to_grant(&self.message).is_some()
-    }
-
-    /// Whether a dry run may have been refused only for want of something that is applied or mended before it: a
-    /// namespace, a role, a priority class, a webhook's backend, or a port or quota that another change frees.
-    pub fn may_be_premature(&self) -> bool {
-        let says = |words: &[&str]| words.iter().any(|word| self.message.contains(word));
-        match self.code {
-            404 => true,
-            403 => says(&["not found", "was found", "exceeded quota"]),
-            422 => says(&["already allocated"]),
-            _ => self.is_webhook_outage(),
-        }
-    }
-
-    /// Whether an admission webhook did not answer.
-    pub fn is_webhook_outage(&self) -> bool {
-        self.code == 500 && self.message.contains("failed calling webhook")
-    }
-
-    /// Whether the same request may well succeed in a moment.
-    pub fn is_transient(&self) -> bool {
-        // An apply reports a manifest that does not fit its schema, or whose base64 or quantities do not decode, as a
-        // server error.
-        matches!(self.code, 0 | 401 | 409 | 429 | 500..)
-            && !self.message.contains("failed to create typed patch object")
-            && !self.message.contains("unable to convert unstructured object")
-    }
-}
 
 /// Whether a write takes effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,7 +64,7 @@ impl Client {
 
     /// An object, if it exists.
     pub async fn get<T: DeserializeOwned>(&self, target: &Target) -> Result<Option<T>, ApiError> {
-        found(self.fetch(&target.path()?, JSON).await)
+        found(self.fetch(&paths::of_object(target)?, JSON).await)
     }
 
     /// The list object for a kind, in one namespace or all.
@@ -128,7 +74,7 @@ impl Client {
         namespace: &str,
         query: &[(&str, &str)],
     ) -> Result<Value, ApiError> {
-        self.fetch(&with_query(kind.path(namespace)?, query), JSON).await
+        self.fetch(&with_query(paths::of_kind(kind, namespace)?, query), JSON).await
     }
 
     /// The objects of a kind, in one namespace or all.
@@ -151,24 +97,25 @@ impl Client {
         namespace: &str,
         query: &[(&str, &str)],
     ) -> Result<Value, ApiError> {
-        self.fetch(&with_query(kind.path(namespace)?, query), METADATA_LIST).await
+        self.fetch(&with_query(paths::of_kind(kind, namespace)?, query), METADATA_LIST).await
     }
 
     /// Creates an object and returns its metadata.
     pub async fn create(&self, target: &Target, body: &impl Serialize) -> Result<Value, ApiError> {
-        let path = target.kind.path(&target.id.namespace)?;
+        let path = paths::of_kind(&target.kind, &target.id.namespace)?;
         self.send(Method::POST, &path, METADATA, JSON, encode(body)?).await
     }
 
     /// A dry run of [`Client::create`].
-    pub async fn rehearse_create(&self, target: &Target, body: &Value) -> Result<Value, ApiError> {
-        let path = with_query(target.kind.path(&target.id.namespace)?, &[("dryRun", "All")]);
+    pub async fn dry_run_create(&self, target: &Target, body: &Value) -> Result<Value, ApiError> {
+        let path =
+            with_query(paths::of_kind(&target.kind, &target.id.namespace)?, &[("dryRun", "All")]);
         self.send(Method::POST, &path, METADATA, JSON, encode(body)?).await
     }
 
     /// Replaces an object and returns its metadata.
     pub async fn replace(&self, target: &Target, body: &impl Serialize) -> Result<Value, ApiError> {
-        self.send(Method::PUT, &target.path()?, METADATA, JSON, encode(body)?).await
+        self.send(Method::PUT, &paths::of_object(target)?, METADATA, JSON, encode(body)?).await
     }
 
     /// A forced server-side apply.
@@ -181,7 +128,7 @@ impl Client {
     ) -> Result<Value, ApiError> {
         let mut query = vec![("fieldManager", manager), ("force", "true")];
         query.extend((mode == Mode::DryRun).then_some(("dryRun", "All")));
-        let path = with_query(target.path()?, &query);
+        let path = with_query(paths::of_object(target)?, &query);
         self.send(Method::PATCH, &path, JSON, "application/apply-patch+yaml", as_yaml(body)).await
     }
 
@@ -192,7 +139,7 @@ impl Client {
         subresource: &str,
         operations: &Value,
     ) -> Result<T, ApiError> {
-        let path = target.path()? + subresource;
+        let path = paths::of_object(target)? + subresource;
         let body = operations.to_string();
         self.send(Method::PATCH, &path, JSON, "application/json-patch+json", body).await
     }
@@ -205,8 +152,9 @@ impl Client {
         propagation: Propagation,
     ) -> Result<(), ApiError> {
         let options = json!({"propagationPolicy": propagation, "preconditions": {"uid": uid}});
-        let answer =
-            self.send(Method::DELETE, &target.path()?, JSON, JSON, options.to_string()).await;
+        let answer = self
+            .send(Method::DELETE, &paths::of_object(target)?, JSON, JSON, options.to_string())
+            .await;
         found::<serde::de::IgnoredAny>(answer).map(drop)
     }
 
@@ -227,7 +175,7 @@ impl Client {
         query: &[(&str, &str)],
         metadata_only: bool,
     ) -> Result<impl Stream<Item = Result<String, ApiError>> + use<>, ApiError> {
-        let path = with_query(kind.path(namespace)?, query);
+        let path = with_query(paths::of_kind(kind, namespace)?, query);
         let request = self.request(Method::GET, &path, if metadata_only { METADATA } else { JSON });
         let request = request.body(Vec::new()).map_err(ApiError::unanswered)?;
         let body = self.pool.request_stream(request).await?;
@@ -267,9 +215,15 @@ impl Client {
         if status.is_success() {
             return serde_json::from_slice(&body).map_err(ApiError::unanswered);
         }
-        Err(serde_json::from_slice(&body)
-            .unwrap_or_else(|_| ApiError { code: status.as_u16(), message: status.to_string() }))
+        let refusal =
+            serde_json::from_slice::<kube::core::Status>(&body).ok().filter(|it| it.code != 0);
+        Err(refusal.map_or_else(|| ApiError::new(status.as_u16(), status), Into::into))
     }
+}
+
+/// Gives a request that one of kube's own helpers makes the deadline and the error type of a [`Client`]'s.
+pub async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+    Ok(tokio::time::timeout(DEADLINE, request).await.map_err(ApiError::unanswered)??)
 }
 
 fn found<T>(answer: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
@@ -280,13 +234,7 @@ fn found<T>(answer: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
 }
 
 fn encode(body: &impl Serialize) -> Result<String, ApiError> {
-    serde_json::to_string(body).map_err(|cause| ApiError { code: 400, message: cause.to_string() })
-}
-
-fn with_query(mut path: String, query: &[(&str, &str)]) -> String {
-    path.push('?');
-    let start = path.len();
-    url::form_urlencoded::Serializer::for_suffix(path, start).extend_pairs(query).finish()
+    serde_json::to_string(body).map_err(|cause| ApiError::new(400, cause))
 }
 
 /// The server reads an apply as YAML, which refuses or folds a few characters that JSON leaves bare.
@@ -319,11 +267,5 @@ mod tests {
     #[test]
     fn an_apply_escapes_what_yaml_would_misread() {
         assert_eq!(as_yaml(&json!({"a": "é\u{85}\u{7f}"})), r#"{"a":"é\u0085\u007f"}"#);
-    }
-
-    #[test]
-    fn a_selector_stays_one_parameter() {
-        let path = with_query("/p".into(), &[("labelSelector", "a=b&watch=1")]);
-        assert_eq!(path, "/p?labelSelector=a%3Db%26watch%3D1");
     }
 }

@@ -4,10 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use hrr_objects::{Catalog, kinds};
 use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::{sleep, timeout};
 
-use super::{ApiError, Catalog, Client, Sink, View, Watches, kinds};
+use super::watches::Sink;
+use super::{ApiError, Client, View, Watches};
+
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
 /// The server updates discovery a moment after the CRD or APIService, so one change is followed by several looks.
 /// The last pause repeats: nothing announces a new server version.
@@ -19,6 +23,16 @@ const PAUSES: [Duration; 4] = [
 ];
 /// Gathers a burst of changes into one look.
 const GATHER: Duration = Duration::from_millis(50);
+
+/// Asks the server what it serves, in three requests.
+pub async fn fetch_catalog(client: &Client) -> Result<Catalog, ApiError> {
+    let (version, core, named) = futures::try_join!(
+        client.fetch("/version", "application/json"),
+        client.fetch("/api", AGGREGATED),
+        client.fetch("/apis", AGGREGATED),
+    )?;
+    Ok(Catalog::new(version, [core, named]))
+}
 
 /// The current catalog.
 pub struct Discovery {
@@ -45,7 +59,7 @@ impl Discovery {
     pub async fn current(&self) -> Result<Arc<Catalog>, ApiError> {
         let _alone = self.fetching.lock().await;
         if self.outdated.swap(false, Ordering::SeqCst) {
-            let fetched = Catalog::fetch(&self.client).await.inspect_err(|_| self.invalidate())?;
+            let fetched = fetch_catalog(&self.client).await.inspect_err(|_| self.invalidate())?;
             if **self.catalog.borrow() != fetched {
                 self.catalog.send_replace(Arc::new(fetched));
             }
@@ -54,7 +68,7 @@ impl Discovery {
     }
 
     /// Makes the next [`Discovery::current`] ask the server.
-    pub fn invalidate(&self) {
+    fn invalidate(&self) {
         self.outdated.store(true, Ordering::SeqCst);
     }
 
@@ -70,9 +84,10 @@ impl Discovery {
             this.invalidate();
             this.changed.notify_one();
         });
+        let (crds, services) = (kinds::CRD.target("", ""), kinds::API_SERVICE.target("", ""));
         let _subscriptions = futures::join!(
-            watches.subscribe(&kinds::CRD, View::Metadata, "", "", sink.clone()),
-            watches.subscribe(&kinds::API_SERVICE, View::Metadata, "", "", sink),
+            watches.subscribe(&crds, View::Metadata, sink.clone()),
+            watches.subscribe(&services, View::Metadata, sink),
         );
         let mut quiet = 0;
         loop {

@@ -9,13 +9,14 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::TryStreamExt;
+use hrr_objects::{Kind, Target, label, meta};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{ApiError, Client, Kind, label, meta};
+use super::{ApiError, Client};
 use crate::task::{self, Task};
 
 /// How long the server keeps one watch open. A connection that outlasts it by [`GRACE`] is dead.
@@ -31,7 +32,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 pub enum View {
     /// Those that Helm manages, in full.
     Managed,
-    /// The metadata of release records. They go by their release's name.
+    /// The metadata of release records. A subscriber names the release, and not one record.
     Records,
     /// The metadata of all.
     Metadata,
@@ -88,16 +89,9 @@ impl Watches {
     }
 
     /// Reports every later change of the matching objects. An empty namespace or name matches any.
-    pub async fn subscribe(
-        &self,
-        kind: &Arc<Kind>,
-        view: View,
-        namespace: &str,
-        name: &str,
-        sink: Sink,
-    ) -> Subscription {
-        let feed = self.feed(kind, view);
-        let topic = (namespace.to_owned(), name.to_owned());
+    pub(super) async fn subscribe(&self, target: &Target, view: View, sink: Sink) -> Subscription {
+        let feed = self.feed(&target.kind, view);
+        let topic = (target.id.namespace.clone(), target.id.name.clone());
         feed.subscribers
             .lock()
             .entry(topic.clone())
@@ -233,13 +227,15 @@ impl Watcher {
         let lines = self.client.watch(&self.kind, self.namespace(), &query, metadata_only).await?;
         let mut lines = std::pin::pin!(lines);
         while let Some(line) = lines.try_next().await? {
-            // What cannot be read is lost, as surely as what the server has forgotten.
-            let lost =
-                |cause: serde_json::Error| ApiError { code: 410, message: cause.to_string() };
+            // An event that cannot be read is a gap, just like one that the server has forgotten.
+            let lost = |cause: serde_json::Error| ApiError::new(410, cause);
             let Event { what, object } = serde_json::from_str(&line).map_err(lost)?;
             *self.delivered.lock() = meta(&object, "resourceVersion").parse().ok();
             match what.as_str() {
-                "ERROR" => return Err(serde_json::from_value(object).unwrap_or_else(lost)),
+                "ERROR" => {
+                    return Err(serde_json::from_value::<kube::core::Status>(object)
+                        .map_or_else(lost, Into::into));
+                }
                 "BOOKMARK" => {}
                 "DELETED" => self.deliver(&object, Notice::Deleted(&object)),
                 _ => self.deliver(&object, Notice::Changed(&object)),

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use hrr_crd::EventReason;
+use hrr_crd::ledger::Action;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -122,14 +124,32 @@ impl Metrics {
         self.renders.observe(took.as_secs_f64());
     }
 
-    /// Records the end of an install, upgrade, rollback or uninstall.
-    pub fn deployed(&self, action: &'static str, ok: bool) {
-        self.deployments.get_or_create(&[("action", action), result(ok)]).inc();
+    /// Counts the finished action or the repair that an event announces.
+    pub fn count_event(&self, reason: EventReason) {
+        let action = match reason {
+            EventReason::Installed => "install",
+            EventReason::Upgraded => "upgrade",
+            EventReason::RolledBack => "rollback",
+            EventReason::Adopted => "adopt",
+            EventReason::Uninstalled => "uninstall",
+            EventReason::DriftRepaired => {
+                self.drift_repairs.inc();
+                return;
+            }
+            _ => return,
+        };
+        self.deployments.get_or_create(&[("action", action), result(true)]).inc();
     }
 
-    /// Records a repair of drift.
-    pub fn drift_repaired(&self) {
-        self.drift_repairs.inc();
+    /// Counts a revision that has failed.
+    pub fn count_failure(&self, action: Action) {
+        let action = match action {
+            Action::Install => "install",
+            Action::Upgrade => "upgrade",
+            Action::Rollback => "rollback",
+            Action::Adopt => "adopt",
+        };
+        self.deployments.get_or_create(&[("action", action), result(false)]).inc();
     }
 
     /// Counts a resource as waiting for a worker, until the result is dropped.

@@ -27,7 +27,7 @@ use self::certificate::Certificates;
 use self::leader::Election;
 pub use self::metrics::Metrics;
 use self::own_crd::Keeper;
-pub use self::own_crd::{CrdState, OwnCrd, Trust, slim};
+pub use self::own_crd::{CrdState, OwnCrd, Trust, strip_managed_fields};
 
 /// The name of the webhook's Service in charts/hrr.
 pub const DEFAULT_SERVICE: &str = "hrr";

@@ -1,30 +1,34 @@
-//! Takes over a release that status cannot vouch for. Nothing in its records is applied: the chart is rendered anew.
+//! Takes over a release that the ledger does not match. Nothing in its records is applied: the chart is rendered anew.
 
 use std::collections::BTreeSet;
 
-use hrr_crd::status::{Action, Revision};
+use hrr_crd::ledger::{Action, Revision};
+use hrr_desired::{Bodies, Candidate, Memo, digests};
+use hrr_objects::health::expires;
+use hrr_objects::{label, meta};
 use hrr_release::Status;
+use hrr_state::records::Stored;
 use serde_json::Value;
 
-use super::{Bodies, Candidate, Effect, Memo, Plan, Planner, Press, Stored, digest, expires};
-use crate::cluster::{label, meta};
+use super::{Plan, Planner, Render};
 use crate::error::{Doing, Error, Result};
+use crate::helm::apply::has_effect;
+use crate::helm::records;
 
 const FLUX_NAME: &str = "helm.toolkit.fluxcd.io/name";
 const FLUX_NAMESPACE: &str = "helm.toolkit.fluxcd.io/namespace";
 
-impl<P: Press> Planner<'_, P> {
+impl<R: Render> Planner<'_, R> {
     /// A plan that only writes a record, if the release already is what the spec asks for, and else an upgrade.
     pub(super) async fn adopt(&mut self, candidate: &Candidate, memo: Memo) -> Result<Plan> {
         let (history, ledger) = (self.history, &self.status.ledger);
         let is_new = !ledger.remembers() && !self.release.resource.take_ownership();
-        // A record that is ours and does not match its digest has been tampered with, and says nothing.
+        // If the newest record is not newer than our deployed one, ours was altered or deleted. It is then not read.
         let rewritten = ledger
-            .deployed
-            .as_ref()
+            .deployed()
             .filter(|ours| history.newest().is_none_or(|newest| newest.number <= ours.number));
         let found = match history.newest().filter(|_| rewritten.is_none()) {
-            Some(newest) => self.release.read_record(newest.number).await?,
+            Some(newest) => records::read(self.release, newest.number).await?,
             None => None,
         };
         let chart = &candidate.inputs.summary;
@@ -39,10 +43,10 @@ impl<P: Press> Planner<'_, P> {
                 chart.name
             )));
         }
-        let recorded = self.release.recorded_objects(history).await?;
+        let adopted = records::listed_objects(self.release, history).await?;
         let next = history
             .next_number()
-            .max(ledger.deployed.as_ref().map_or(0, |ours| ours.number.saturating_add(1)));
+            .max(ledger.deployed().map_or(0, |ours| ours.number.saturating_add(1)));
         // Deleted records take the salt with them, and then only the objects can tell whether the values are the same.
         let has_salt = history.newest().is_some_and(|newest| newest.salt.is_some());
         let may_be_same = |ours: &Revision| match has_salt {
@@ -50,7 +54,7 @@ impl<P: Press> Planner<'_, P> {
             false => ours.chart == *chart,
         };
         let as_it_is = match (rewritten, &found) {
-            (Some(ours), _) if may_be_same(ours) && ledger.attempt.is_none() => {
+            (Some(ours), _) if may_be_same(ours) && ledger.attempt().is_none() => {
                 Some(candidate.revision_like(ours.number, Action::Adopt, ours))
             }
             (None, Some(Stored { record, entry }))
@@ -67,17 +71,17 @@ impl<P: Press> Planner<'_, P> {
         let mut plan = None;
         if let Some(revision) = as_it_is {
             let draft = self.render(candidate, memo.clone(), &revision).await?;
-            let quiet = self.survey(candidate, revision, draft, Some(recorded.clone())).await?;
+            let quiet = self.plan(candidate, revision, draft, Some(adopted.clone())).await?;
             plan = self.changes_nothing(&quiet, found.as_ref()).await?.then_some(quiet);
         }
         let mut plan = match plan {
             Some(plan) => plan,
-            None => self.anew(candidate, memo, next, Some(recorded)).await?,
+            None => self.new_revision(candidate, memo, next, Some(adopted)).await?,
         };
         // An editor can spoil a record, and must not get anything past an approval by that.
-        let is_proven =
-            |ours: &Revision| digest([&candidate.salt, &plan.draft.record.digest()]) == ours.digest;
-        plan.only_rewrites = rewritten.is_some_and(is_proven);
+        let is_same_record =
+            |ours: &Revision| digests::record(&candidate.salt, &plan.draft.record) == ours.digest;
+        plan.only_rewrites = rewritten.is_some_and(is_same_record);
         if is_new {
             self.check_flux(&plan).await?;
         }
@@ -85,23 +89,24 @@ impl<P: Press> Planner<'_, P> {
     }
 
     async fn changes_nothing(&mut self, plan: &Plan, found: Option<&Stored>) -> Result<bool> {
-        let before = match found {
-            Some(found) => self.release.bodies(&found.record.manifest, self.redactor),
-            None => Some(Bodies::new()),
+        let mut before = match found.map(|found| self.release.parse(&found.record.manifest)) {
+            Some(Ok(manifest)) => manifest.noting_secrets(self.redactor).into_bodies(),
+            Some(Err(_)) => return Ok(false),
+            None => Bodies::new(),
         };
-        let Some(mut before) = before else { return Ok(false) };
         before.values_mut().for_each(remove_flux_labels);
-        for (object, live) in plan.draft.manifest.objects.iter().zip(&plan.survey.live) {
-            match self.release.effect(object, before.get(&object.target.id), live.as_ref()).await? {
-                Effect::None => {}
-                Effect::Add if expires(&object.body) => {}
-                _ => return Ok(false),
+        for (object, live) in plan.draft.manifest.objects.iter().zip(&plan.live.objects) {
+            let has_expired = live.is_none() && expires(&object.body);
+            let before = before.get(&object.target.id);
+            if !has_expired && has_effect(self.release, object, before, live.as_ref()).await? {
+                return Ok(false);
             }
         }
-        Ok(plan.survey.removals.is_empty())
+        Ok(plan.live.removals.is_empty())
     }
 
-    /// Fails if a Flux HelmRelease still manages the release. It is beside the records, or where the objects say.
+    /// Fails if a Flux HelmRelease still manages the release. One is sought in the records' namespace,
+    /// and in those that the objects' labels name.
     async fn check_flux(&self, plan: &Plan) -> Result<()> {
         let Some(kind) = self.release.catalog.preferred("helm.toolkit.fluxcd.io", "HelmRelease")
         else {
@@ -109,11 +114,11 @@ impl<P: Press> Planner<'_, P> {
         };
         let owner = self.release.owner();
         let objects = plan
-            .survey
             .live
+            .objects
             .iter()
             .flatten()
-            .chain(plan.survey.removals.iter().map(|object| &object.live));
+            .chain(plan.live.removals.iter().map(|object| &object.live));
         let labelled = objects.filter_map(|live| label(live, FLUX_NAMESPACE));
         for namespace in labelled.chain([owner.namespace.as_str()]).collect::<BTreeSet<_>>() {
             let releases = self.observer.items(kind, namespace, &[]).await;

@@ -1,31 +1,51 @@
 //! From a candidate to a plan, or to the finding that there is nothing to deploy.
 
 use hrr_crd::Approval;
-use hrr_crd::status::{self, Asked, Revision, Status};
-use hrr_objects::crd::Verdict;
+use hrr_crd::ledger::Revision;
+use hrr_crd::status::{self, Asked, Status};
+use hrr_desired::{Candidate, Draft, Job, Memo, changed_answers, digests};
+use hrr_objects::kinds;
 use hrr_objects::redact::Redactor;
+use hrr_state::records::History;
+use hrr_state::rendering::{Difference, RenderMode, next_action};
+use hrr_state::risks;
 use jiff::Timestamp;
 
-use super::course::next_action;
-use super::{
-    Candidate, Course, Draft, History, Job, Memo, Plan, Release, Traces, changed_answers, digest,
-    risks,
-};
-use crate::cluster::{Client, kinds};
+use super::live::LiveState;
+use super::{Plan, Renderer};
+use crate::cluster::Client;
 use crate::error::{Error, Result};
+use crate::helm::{Release, crds, memo};
 
-/// Runs renders. The operator's takes turns with other releases and watches what is looked up.
-pub trait Press {
-    /// As [`super::Renderer::render`].
+/// Runs renders. The operator's takes turns with other releases, and watches what is looked up.
+pub trait Render {
+    /// Renders, and tells the redactor of the Secrets that were met.
     fn render(
         &mut self,
         release: &Release,
         job: Job,
-    ) -> impl Future<Output = (Result<Draft>, Traces)> + Send;
+        redactor: &mut Redactor,
+    ) -> impl Future<Output = Result<Draft>> + Send;
+}
+
+impl Render for Renderer {
+    async fn render(
+        &mut self,
+        release: &Release,
+        job: Job,
+        redactor: &mut Redactor,
+    ) -> Result<Draft> {
+        Renderer::render(self, release, job, redactor, None, ()).await.0
+    }
+}
+
+/// The salt of a release's digests: that of its records, or a new one.
+pub fn salt(history: &History) -> String {
+    history.newest().and_then(|newest| newest.salt.clone()).unwrap_or_else(digests::new_salt)
 }
 
 /// All that a plan is made from.
-pub struct Planner<'a, P> {
+pub struct Planner<'a, R> {
     /// The resource, and who acts for it.
     pub release: &'a Release,
     /// The resource's status.
@@ -37,7 +57,7 @@ pub struct Planner<'a, P> {
     /// Learns of every Secret that is met.
     pub redactor: &'a mut Redactor,
     /// Runs the renders.
-    pub press: P,
+    pub renderer: &'a mut R,
 }
 
 /// What is to be done about a candidate.
@@ -55,44 +75,49 @@ pub enum Proposal {
     Plan(Box<Plan>),
 }
 
-impl<P: Press> Planner<'_, P> {
-    /// Renders the candidate and holds it against the cluster. `causes` are the answers known to have changed.
+impl<R: Render> Planner<'_, R> {
+    /// Renders the candidate and compares it with the cluster. `causes` are the answers known to have changed.
     pub async fn propose(
         &mut self,
         candidate: &Candidate,
-        course: Course,
+        mode: RenderMode,
         causes: Vec<String>,
     ) -> Result<Proposal> {
-        let inputs = &candidate.inputs.digest;
-        let stored = Memo::load(self.release, self.status, inputs).await?;
-        let memo = stored.unwrap_or_else(|| match &course {
-            Course::Again(before) => Memo::new(inputs, before.memo.clone()),
+        let inputs = &candidate.inputs;
+        let stored = memo::load(self.release, self.status, inputs).await?;
+        let memo = stored.unwrap_or_else(|| match &mode {
+            RenderMode::Replay(before) => Memo::new(inputs, before.memo.clone()),
             _ => Memo::new(inputs, None),
         });
-        let plan = match course {
-            Course::Rejected => return Ok(Proposal::Rejected),
-            Course::Again(before) => return self.again(candidate, memo, &before, causes).await,
-            Course::Adopt => self.adopt(candidate, memo).await?,
-            Course::Anew => self.anew(candidate, memo, self.history.next_number(), None).await?,
+        let plan = match mode {
+            RenderMode::Rejected => return Ok(Proposal::Rejected),
+            RenderMode::Replay(before) => {
+                return self.replay(candidate, memo, &before, causes).await;
+            }
+            RenderMode::Adopt => self.adopt(candidate, memo).await?,
+            RenderMode::New => {
+                self.new_revision(candidate, memo, self.history.next_number(), None).await?
+            }
         };
         self.check_namespace(&plan).await?;
         Ok(Proposal::Plan(Box::new(plan)))
     }
 
-    /// An install or an upgrade. `recorded` are the objects of records that status does not vouch for.
-    pub(super) async fn anew(
+    /// An install or an upgrade. `adopted` are the objects listed in the records of a release that is being adopted.
+    pub(super) async fn new_revision(
         &mut self,
         candidate: &Candidate,
         memo: Memo,
         number: u32,
-        recorded: Option<Vec<status::Object>>,
+        adopted: Option<Vec<status::Object>>,
     ) -> Result<Plan> {
         let revision = candidate.revision(number, next_action(self.history, &self.status.ledger));
         let draft = self.render(candidate, memo, &revision).await?;
-        self.survey(candidate, revision, draft, recorded).await
+        self.plan(candidate, revision, draft, adopted).await
     }
 
-    async fn again(
+    /// Renders the inputs of the revision `before` again, to see whether the cluster's answers change the output.
+    async fn replay(
         &mut self,
         candidate: &Candidate,
         memo: Memo,
@@ -104,13 +129,13 @@ impl<P: Press> Planner<'_, P> {
         let mut revision = candidate.revision_like(self.history.next_number(), action, before);
         let mut draft = self.render(candidate, memo, &revision).await?;
         draft.record.version = before.number;
-        let is_identical = digest([&candidate.salt, &draft.record.digest()]) == before.digest;
+        let is_identical = digests::record(&candidate.salt, &draft.record) == before.digest;
         if is_identical && self.brings_unapproved_crds(&draft, &revision.chart).await? {
-            let plan = self.survey(candidate, revision, draft, None).await?;
+            let plan = self.plan(candidate, revision, draft, None).await?;
             return Ok(Proposal::Plan(Box::new(plan)));
         }
         causes.extend(changed_answers(&status.asked, &release.catalog));
-        causes.extend(status.plan.iter().flat_map(Plan::causes_in));
+        causes.extend(status.ledger.plan_causes().iter().cloned());
         let difference = Difference {
             follows: release.resource.follow_cluster(),
             asks: status.asked != Asked::default() || draft.asked != Asked::default(),
@@ -126,8 +151,9 @@ impl<P: Press> Planner<'_, P> {
         causes.sort();
         causes.dedup();
         revision.followed = risks::followed(before, status.plan.is_some(), Timestamp::now());
-        let mut plan = self.survey(candidate, revision, draft, None).await?;
-        (plan.causes, plan.memo_is_lost) = (causes, plan.draft.memo.replaces(before));
+        let mut plan = self.plan(candidate, revision, draft, None).await?;
+        plan.causes = causes;
+        plan.memo_is_lost = plan.draft.memo.replaces(before);
         Ok(Proposal::Plan(Box::new(plan)))
     }
 
@@ -137,10 +163,9 @@ impl<P: Press> Planner<'_, P> {
             return Ok(false);
         }
         let changes =
-            self.release.survey_crds(&draft.manifest.crds, chart, &self.status.crds, false).await?;
-        Ok(changes.iter().any(|change| {
-            matches!(change.verdict, Verdict::Apply(_)) && !change.is_tended(&self.status.crds)
-        }))
+            crds::compare(self.release, &draft.manifest.crds, chart, &self.status.crds, false)
+                .await?;
+        Ok(changes.iter().any(|change| change.body().is_some() && !change.is_managed(self.status)))
     }
 
     pub(super) async fn render(
@@ -155,32 +180,28 @@ impl<P: Press> Planner<'_, P> {
             is_upgrade: revision.rendered_upgrade,
             memo,
             asked: self.status.asked.clone(),
-            follow: None,
         };
-        let (draft, traces) = self.press.render(self.release, job).await;
-        traces.redact_with(self.redactor);
-        draft
+        self.renderer.render(self.release, job, self.redactor).await
     }
 
-    /// Holds a draft against the cluster.
-    pub async fn survey(
+    /// Makes a plan of a draft, by reading what the cluster has of it.
+    pub async fn plan(
         &self,
         candidate: &Candidate,
         revision: Revision,
         mut draft: Draft,
-        recorded: Option<Vec<status::Object>>,
+        adopted: Option<Vec<status::Object>>,
     ) -> Result<Plan> {
         draft.record.version = revision.number;
-        let survey = self
-            .release
-            .survey(&draft, revision.action, &revision.chart, self.status, recorded.as_deref())
-            .await?;
+        let live =
+            LiveState::read(self.release, &draft, &revision, self.status, adopted.as_deref())
+                .await?;
         Ok(Plan {
             revision,
             draft,
-            survey,
+            live,
             salt: candidate.salt.clone(),
-            recorded: recorded.unwrap_or_default(),
+            adopted: adopted.unwrap_or_default(),
             causes: Vec::new(),
             memo_is_lost: false,
             only_rewrites: false,
@@ -189,8 +210,7 @@ impl<P: Press> Planner<'_, P> {
 
     async fn check_namespace(&self, plan: &Plan) -> Result<()> {
         let resource = &self.release.resource;
-        let is_known =
-            resource.target_namespace() == self.release.home() || plan.revision.number > 1;
+        let is_known = resource.target_namespace() == resource.home() || plan.revision.number > 1;
         if is_known || resource.create_namespace() {
             return Ok(());
         }
@@ -202,49 +222,11 @@ impl<P: Press> Planner<'_, P> {
     }
 }
 
-/// What is known when the same inputs give another output than before.
-#[derive(Clone, Copy, Debug)]
-struct Difference {
-    follows: bool,
-    /// Whether the chart asks the cluster anything. If not, a new renderer made the difference.
-    asks: bool,
-    /// Whether an answer is known to have changed.
-    has_cause: bool,
-    /// Whether the chart read the list of APIs while part of that is unknown.
-    is_blind: bool,
-}
-
-impl Difference {
-    fn is_followed(self) -> bool {
-        self.follows && self.asks && (self.has_cause || !self.is_blind)
-    }
-}
-
 /// The cause of a difference that no watch saw coming, as after a restart. Status keeps no answers to lookups.
 fn unseen_change(lookups: &[String]) -> String {
     match lookups {
         [] => "an answer of the cluster changed".into(),
         [only] => format!("{only} changed"),
         _ => format!("one of {} changed", lookups.join(", ")),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_difference_is_followed_only_if_the_cluster_can_have_made_it() {
-        let plain = Difference { follows: true, asks: true, has_cause: false, is_blind: false };
-        let cases = [
-            (plain, true),
-            (Difference { follows: false, has_cause: true, ..plain }, false),
-            (Difference { asks: false, ..plain }, false),
-            (Difference { is_blind: true, ..plain }, false),
-            (Difference { is_blind: true, has_cause: true, ..plain }, true),
-        ];
-        for (difference, expected) in cases {
-            assert_eq!(difference.is_followed(), expected, "{difference:?}");
-        }
     }
 }

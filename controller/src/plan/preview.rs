@@ -1,14 +1,17 @@
-//! What a step would make of its object: the server's answer to a dry run, or else an estimate.
+//! What an operation would make of its object: the server's answer to a dry run, or else an estimate.
 
-use hrr_objects::crd::{self, Verdict};
-use hrr_objects::{ObjectId, fields};
+use hrr_desired::{Bodies, Object};
+use hrr_objects::{ObjectId, crd, fields};
 use serde_json::Value;
 
-use super::{Bodies, CrdChange, Object, Purpose, Release, Step};
+use super::Operation;
 use crate::cluster::{ApiError, Mode};
 use crate::error::{Error, Result};
+use crate::helm::Release;
+use crate::helm::apply::{Purpose, adapt, apply};
+use crate::helm::crds::{self, CrdChange};
 
-/// An object before and after a step, without status and bookkeeping.
+/// An object before and after an operation, without status and bookkeeping.
 pub struct Preview {
     /// The object.
     pub id: ObjectId,
@@ -16,66 +19,61 @@ pub struct Preview {
     pub before: Option<Value>,
     /// `None` if it is deleted.
     pub after: Option<Value>,
-    /// Why the server would refuse the step, or would not let this identity try it.
+    /// Why the server would refuse the operation, or would not let this identity try it.
     pub refusal: Option<Error>,
 }
 
-impl Release {
-    /// Tries a step without effect. `crds` are those of its plan, and `bodies` what was last deployed.
-    pub async fn preview(
-        &self,
-        step: &Step<'_>,
-        crds: &[CrdChange],
-        bodies: &Bodies,
-    ) -> Result<Preview> {
-        let untried = |id: &ObjectId, before: Option<&Value>, after: Option<&Value>| Preview {
-            id: id.clone(),
-            before: before.map(fields::comparable),
-            after: after.map(fields::comparable),
-            refusal: None,
-        };
-        let (id, live, body, tried) = match *step {
-            Step::Remove(gone) => return Ok(untried(&gone.target.id, Some(&gone.live), None)),
-            Step::Hook(_, hook) => return Ok(untried(&hook.target.id, None, Some(&hook.body))),
-            Step::Crd(change, body) => {
-                let tried = self.apply_crd(change, Mode::DryRun).await;
-                (&change.target.id, change.live.as_ref(), body.clone(), tried)
-            }
-            Step::Apply(object, live) => {
-                let id = &object.target.id;
-                let body = self.adapt(object, live, Purpose::Deploy(bodies.get(id))).await?;
-                (id, live, body.clone(), self.try_apply(object, body, live, crds).await)
-            }
-        };
-        let (result, refusal) = match tried {
-            Ok(result) => (result, None),
-            Err(error) if error.api().is_some_and(ApiError::may_be_premature) => (None, None),
-            Err(error) if error.is_transient() => return Err(error),
-            Err(error) => (None, Some(error)),
-        };
-        let earlier = bodies.get(id).unwrap_or(&Value::Null);
-        let after = live.map(|live| outcome(live, earlier, &body, result));
-        Ok(Preview { refusal, ..untried(id, live, Some(&after.unwrap_or(body))) })
-    }
-
-    /// `None` if the server would judge the object by a CRD that the plan replaces first.
-    async fn try_apply(
-        &self,
-        object: &Object,
-        body: Value,
-        live: Option<&Value>,
-        crds: &[CrdChange],
-    ) -> Result<Option<Value>> {
-        let id = &object.target.id;
-        let defines = |change: &CrdChange| {
-            matches!(&change.verdict, Verdict::Apply(body)
-                if crd::kinds(body).iter().any(|kind| kind.group == id.group && kind.kind == id.kind))
-        };
-        if crds.iter().any(defines) {
-            return Ok(None);
+/// Tries an operation without effect. `crds` are those of its plan, and `bodies` what was last deployed.
+pub async fn preview(
+    release: &Release,
+    operation: &Operation<'_>,
+    crds: &[CrdChange],
+    bodies: &Bodies,
+) -> Result<Preview> {
+    let untried = |id: &ObjectId, before: Option<&Value>, after: Option<&Value>| Preview {
+        id: id.clone(),
+        before: before.map(fields::comparable),
+        after: after.map(fields::comparable),
+        refusal: None,
+    };
+    let (id, live, body, tried) = match *operation {
+        Operation::Remove(gone) => return Ok(untried(&gone.target.id, Some(&gone.live), None)),
+        Operation::Hook(_, hook) => return Ok(untried(&hook.target.id, None, Some(&hook.body))),
+        Operation::Crd(change, body) => {
+            let tried = crds::apply(release, change, Mode::DryRun).await;
+            (&change.target.id, change.live.as_ref(), body.clone(), tried)
         }
-        Ok(Some(self.apply(object, body, live, Mode::DryRun).await?.live))
+        Operation::Apply(object, live) => {
+            let id = &object.target.id;
+            let body = adapt(release, object, live, Purpose::Deploy(bodies.get(id))).await?;
+            (id, live, body.clone(), try_apply(release, object, body, live, crds).await)
+        }
+    };
+    let (result, refusal) = match tried {
+        Ok(result) => (result, None),
+        Err(error) if error.api().is_some_and(ApiError::may_be_premature) => (None, None),
+        Err(error) if error.is_transient() => return Err(error),
+        Err(error) => (None, Some(error)),
+    };
+    let earlier = bodies.get(id).unwrap_or(&Value::Null);
+    let after = live.map(|live| outcome(live, earlier, &body, result));
+    Ok(Preview { refusal, ..untried(id, live, Some(&after.unwrap_or(body))) })
+}
+
+/// `None` if the server would judge the object by a CRD that the plan replaces first.
+async fn try_apply(
+    release: &Release,
+    object: &Object,
+    body: Value,
+    live: Option<&Value>,
+    crds: &[CrdChange],
+) -> Result<Option<Value>> {
+    let id = &object.target.id;
+    let mut applied = crds.iter().filter_map(CrdChange::body).flat_map(crd::kinds);
+    if applied.any(|kind| kind.group == id.group && kind.kind == id.kind) {
+        return Ok(None);
     }
+    Ok(Some(apply(release, object, body, live, Mode::DryRun).await?.live))
 }
 
 /// A live object once `body` is applied over `earlier`, given the result of a dry run if there was one.

@@ -1,118 +1,129 @@
-//! Fetches a release's chart without holding its task, so that a slow source delays no repair.
+//! Fetches a release's chart in the background, so that a slow source delays no repair.
 
+use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use futures::FutureExt;
+use hrr_crd::HelmRenderedRelease;
+use hrr_desired::digests;
 use hrr_render::semver::Version;
-use hrr_source::Fetched;
-use tokio::sync::oneshot;
+use hrr_source::{Fetched, Sources};
+use tokio::sync::{Notify, oneshot};
 
-use super::pacing;
-use super::worker::Worker;
 use crate::error::Result;
-use crate::plan::{References, digest};
+use crate::plan::References;
 use crate::task::{self, Task};
 
 /// How old an index may be when a new spec asks it for the newest version.
 const FRESH: Duration = Duration::from_secs(2);
-/// A fetch that ends within this time is not worth a status of its own.
-const BRIEF: Duration = Duration::from_millis(1500);
 
-/// A fetch under way, which wakes the task when it ends.
-pub struct Fetch {
+/// Why a chart is wanted, which decides how old the source's listing may be.
+#[derive(Clone, Copy)]
+pub enum Urgency {
+    /// The interval has passed, or something else has changed.
+    Routine,
+    /// The spec is new.
+    NewSpec,
+    /// A person has asked for a reconcile.
+    Requested,
+}
+
+/// The owner of one release's fetch.
+pub struct Fetcher {
+    sources: Sources,
+    waker: Arc<Notify>,
+    running: Option<Fetch>,
+}
+
+struct Fetch {
     result: oneshot::Receiver<Result<Fetched>>,
-    /// What it was started for.
-    occasion: String,
-    /// Whether that may have changed.
-    in_doubt: bool,
+    /// A digest of all that calls for another fetch when it changes.
+    key: String,
+    /// Whether the key may have changed.
+    is_stale: bool,
     _task: Task,
 }
 
-impl Fetch {
-    /// Whether there is nothing to do until it ends.
-    pub fn is_awaited(&self) -> bool {
-        self.result.is_empty() && !self.in_doubt
+impl Fetcher {
+    /// `waker` is notified when a fetch ends.
+    pub fn new(sources: Sources, waker: Arc<Notify>) -> Self {
+        Self { sources, waker, running: None }
     }
 
-    /// It goes on until it is known to be the wrong one, or a busy lookup could keep a slow fetch from ever ending.
-    pub fn doubt(&mut self) {
-        self.in_doubt = true;
+    /// Whether there is nothing to do until a fetch ends.
+    pub fn is_awaited(&self) -> bool {
+        self.running.as_ref().is_some_and(|fetch| fetch.result.is_empty() && !fetch.is_stale)
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.running.is_some()
+    }
+
+    /// Makes the next poll check that the running fetch is still the right one. It is not cancelled before that, or a
+    /// looked-up object that keeps changing could keep a slow fetch from ever ending.
+    pub fn mark_stale(&mut self) {
+        self.running.iter_mut().for_each(|fetch| fetch.is_stale = true);
+    }
+
+    /// Starts a fetch unless the right one is running, and returns its result if there is one yet. `request` is the last
+    /// `hrr.dev/reconcile-at` that was handled.
+    pub fn poll(
+        &mut self,
+        resource: &HelmRenderedRelease,
+        references: &References,
+        request: Option<&str>,
+        urgency: Urgency,
+    ) -> Poll<Result<Fetched>> {
+        let generation = resource.metadata.generation.unwrap_or_default().to_string();
+        let parts = [generation, request.unwrap_or_default().into()];
+        let key = digests::of_parts(parts.into_iter().chain(references.source_secrets()));
+        if let Some(mut fetch) = self.running.take().filter(|fetch| fetch.key == key) {
+            if let Ok(fetched) = fetch.result.try_recv() {
+                return Poll::Ready(fetched);
+            }
+            self.running = Some(Fetch { is_stale: false, ..fetch });
+            return Poll::Pending;
+        }
+        let (sources, request) =
+            (self.sources.clone(), references.request(resource, max_age(resource, urgency)));
+        let mut fetch = Box::pin(async move { Ok(sources.fetch(&request?).await?) });
+        if let Some(cached) = (&mut fetch).now_or_never() {
+            return Poll::Ready(cached);
+        }
+        let (waker, (send, result)) = (self.waker.clone(), oneshot::channel());
+        let task = task::spawn(async move {
+            if send.send(fetch.await).is_ok() {
+                waker.notify_one();
+            }
+        });
+        self.running = Some(Fetch { result, key, is_stale: false, _task: task });
+        Poll::Pending
+    }
+
+    /// The chart, if it is still in the cache, however old.
+    pub fn cached(
+        &self,
+        resource: &HelmRenderedRelease,
+        references: &References,
+    ) -> Option<Fetched> {
+        self.sources.fetch(&references.request(resource, Duration::MAX).ok()?).now_or_never()?.ok()
     }
 }
 
-impl Worker {
-    /// The chart, or `None` while it is being fetched.
-    pub(super) fn fetch(&mut self, references: &References) -> Option<Result<Fetched>> {
-        let occasion = self.occasion(references);
-        self.inputs.fetch.take_if(|fetch| fetch.occasion != occasion);
-        let fetched = match &mut self.inputs.fetch {
-            Some(fetch) => {
-                fetch.in_doubt = false;
-                fetch.result.try_recv().ok()?
-            }
-            None => self.start_fetch(references, occasion)?,
-        };
-        (self.inputs.fetch, self.inputs.forced) = (None, false);
-        self.inputs.source =
-            Some(fetched.as_ref().map(drop).map_err(|error| self.redact(&error.to_string())));
-        Some(fetched)
-    }
-
-    /// The deployed chart, if it is still in the cache however old. It lets CRDs be repaired during an outage.
-    pub(super) fn cached_chart(&self, references: &References) -> Option<Fetched> {
-        let request = references.request(&self.release, Duration::MAX).ok()?;
-        let cached = self.cx.renderer.sources.fetch(&request).now_or_never()?.ok()?;
-        (cached.digest == self.status.ledger.deployed.as_ref()?.chart.digest).then_some(cached)
-    }
-
-    /// A digest of all that calls for another fetch when it changes.
-    fn occasion(&self, references: &References) -> String {
-        let request = references.request(&self.release, Duration::ZERO);
-        let secrets = request.map(|request| request.credentials.secrets()).unwrap_or_default();
-        let generation = self.release.resource.metadata.generation.unwrap_or_default();
-        let asked_at = self.status.last_handled_reconcile_at.clone().unwrap_or_default();
-        digest([generation.to_string(), asked_at].into_iter().chain(secrets))
-    }
-
-    fn start_fetch(
-        &mut self,
-        references: &References,
-        occasion: String,
-    ) -> Option<Result<Fetched>> {
-        let request = references.request(&self.release, self.max_age());
-        let sources = self.cx.renderer.sources.clone();
-        let mut fetch = Box::pin(async move { Ok(sources.fetch(&request?).await?) });
-        if let Some(cached) = (&mut fetch).now_or_never() {
-            return Some(cached);
-        }
-        let (send, result) = oneshot::channel();
-        let mailbox = self.mailbox.clone();
-        let task = task::spawn(async move {
-            if send.send(fetch.await).is_ok() {
-                mailbox.wake();
-            }
-        });
-        self.inputs.fetch = Some(Fetch { result, occasion, in_doubt: false, _task: task });
-        self.quiet_until = Some(pacing::later(BRIEF));
-        None
-    }
-
-    fn max_age(&self) -> Duration {
-        let resource = &self.release.resource;
-        let source = &resource.spec.source;
-        let version = source
-            .repository
-            .as_ref()
-            .map(|chart| &chart.version)
-            .or(source.oci.as_ref().map(|chart| &chart.version));
-        let is_exact = version
-            .and_then(Option::as_deref)
-            .is_some_and(|version| Version::parse(version).is_ok());
-        match self.inputs.behind && !is_exact {
-            _ if self.inputs.forced => Duration::ZERO,
-            true => FRESH,
-            // Others' fetches count, but must not put ours off by a whole interval.
-            false => resource.interval() / 2,
-        }
+fn max_age(resource: &HelmRenderedRelease, urgency: Urgency) -> Duration {
+    let source = &resource.spec.source;
+    let version = source
+        .repository
+        .as_ref()
+        .map(|it| &it.version)
+        .or(source.oci.as_ref().map(|it| &it.version));
+    let is_exact =
+        version.and_then(Option::as_deref).is_some_and(|version| Version::parse(version).is_ok());
+    match urgency {
+        Urgency::Requested => Duration::ZERO,
+        Urgency::NewSpec if !is_exact => FRESH,
+        // A listing that another release fetched will do, but must not put a new version off by a whole interval.
+        Urgency::NewSpec | Urgency::Routine => resource.interval() / 2,
     }
 }

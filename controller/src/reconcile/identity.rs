@@ -3,95 +3,92 @@
 use std::time::Duration;
 
 use hrr_crd::HelmRenderedRelease;
+use hrr_objects::{deleted_at, kinds};
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
 
-use super::worker::Worker;
-use crate::cluster::{deleted_at, kinds};
+use crate::cluster::Client;
 use crate::error::{DEFAULT_USER_PREFIX, Doing, Error, Result};
-use crate::plan::History;
 
 const BINDING: &str = "hrr-default";
 /// How long the server's authoriser may take to learn of a new binding.
 const PROPAGATION: Duration = Duration::from_secs(3);
-const POLL: Duration = Duration::from_millis(20);
 
 /// The user that is impersonated for a resource.
 pub fn user(resource: &HelmRenderedRelease) -> String {
-    let namespace = resource.metadata.namespace.as_deref().unwrap_or_default();
     match resource.service_account_name() {
-        Some(account) => format!("system:serviceaccount:{namespace}:{account}"),
-        None => format!("{DEFAULT_USER_PREFIX}{namespace}"),
+        Some(account) => format!("system:serviceaccount:{}:{account}", resource.home()),
+        None => format!("{DEFAULT_USER_PREFIX}{}", resource.home()),
     }
 }
 
-impl Worker {
-    /// Lists the records. As this is the first thing that a release reads, a refusal here is what sets up the default
-    /// identity, or sets it up again.
-    pub(super) async fn list_history(&self, cached_from: Option<u64>) -> Result<History> {
-        let resource = &self.release.resource;
-        let is_default = resource.service_account_name().is_none()
-            && resource.target_namespace() == self.release.home();
-        let mut pause = POLL;
-        loop {
-            match self.release.history(cached_from).await {
-                Err(error)
-                    if error.is_forbidden()
-                        && is_default
-                        && self.bind_default_identity().await? =>
-                {
-                    sleep(pause).await;
-                    pause *= 2;
-                }
+/// The RoleBinding that makes a namespace's default identity an admin there. It holds when that was last created.
+#[derive(Default)]
+pub struct DefaultBinding(Mutex<Option<Instant>>);
+
+impl DefaultBinding {
+    /// Deals with a release that was forbidden to read its records, which is the first thing that it does. Succeeds if a
+    /// binding has just been created, so that trying again in a moment should work. `client` is the operator's.
+    pub async fn grant(
+        &self,
+        client: &Client,
+        resource: &HelmRenderedRelease,
+        refusal: Error,
+    ) -> Result<()> {
+        match (resource.service_account_name(), refusal) {
+            (Some(account), Error::Api { doing, cause })
+                if is_missing(client, resource, account).await =>
+            {
+                let doing = format!("{doing} as ServiceAccount {account}, which does not exist");
                 Err(Error::Api { doing, cause })
-                    if cause.is_forbidden()
-                        && let Some(account) = self.missing_account().await =>
-                {
-                    let doing =
-                        format!("{doing} as ServiceAccount {account}, which does not exist");
-                    return Err(Error::Api { doing, cause });
-                }
-                history => return history,
             }
+            (None, _)
+                if resource.target_namespace() == resource.home()
+                    && self.create(client, resource).await? =>
+            {
+                Ok(())
+            }
+            (_, refusal) => Err(refusal),
         }
     }
 
-    /// The account that the resource names, if it is known not to exist.
-    async fn missing_account(&self) -> Option<&str> {
-        let name = self.release.resource.service_account_name()?;
-        // The operator may list anything, but get little. The API has checked that this is a plain name.
-        let query = [("fieldSelector", &*format!("metadata.name={name}"))];
-        let found =
-            self.cx.client.items(&kinds::SERVICE_ACCOUNT, self.release.home(), &query).await;
-        found.ok()?.is_empty().then_some(name)
-    }
-
-    /// Whether the binding is so new that a refusal means nothing yet. One that exists is left as it is, so that an
-    /// administrator can give the default identity less.
-    async fn bind_default_identity(&self) -> Result<bool> {
-        let mut bound = self.lane.bound.lock().await;
-        if bound.is_some_and(|at| at.elapsed() < PROPAGATION) {
+    /// Returns whether the binding is so new that a refusal means nothing yet. One that exists is left as it is, so that
+    /// an administrator can give the default identity less.
+    async fn create(&self, client: &Client, resource: &HelmRenderedRelease) -> Result<bool> {
+        let mut created = self.0.lock().await;
+        if created.is_some_and(|at| at.elapsed() < PROPAGATION) {
             return Ok(true);
         }
-        let target = kinds::ROLE_BINDING.target(self.release.home(), BINDING);
-        let exists = self.cx.client.get::<Value>(&target).await.doing("read", &target)?.is_some();
-        if exists || self.namespace_is_ending().await? {
+        let target = kinds::ROLE_BINDING.target(resource.home(), BINDING);
+        let exists = client.get::<Value>(&target).await.doing("read", &target)?.is_some();
+        if exists || namespace_is_ending(client, resource).await? {
             return Ok(false);
         }
         let binding = json!({
             "metadata": {"name": BINDING},
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "admin"},
-            "subjects": [{"apiGroup": "rbac.authorization.k8s.io", "kind": "User", "name": user(&self.release.resource)}],
+            "subjects": [{"apiGroup": "rbac.authorization.k8s.io", "kind": "User", "name": user(resource)}],
         });
-        self.cx.client.create(&target, &binding).await.doing("create", &target)?;
-        *bound = Some(Instant::now());
+        client.create(&target, &binding).await.doing("create", &target)?;
+        *created = Some(Instant::now());
         Ok(true)
     }
+}
 
-    /// Whether the resource's namespace is being deleted, and with it the identity's permissions.
-    pub(super) async fn namespace_is_ending(&self) -> Result<bool> {
-        let target = kinds::NAMESPACE.target("", self.release.home());
-        let namespace = self.cx.client.get(&target).await.doing("read", &target)?;
-        Ok(namespace.is_none_or(|namespace| deleted_at(&namespace).is_some()))
-    }
+/// Whether the resource's ServiceAccount is known not to exist.
+async fn is_missing(client: &Client, resource: &HelmRenderedRelease, account: &str) -> bool {
+    // The operator may list accounts but not get them. The API has checked that `account` is a plain name.
+    let query = [("fieldSelector", &*format!("metadata.name={account}"))];
+    client
+        .items(&kinds::SERVICE_ACCOUNT, resource.home(), &query)
+        .await
+        .is_ok_and(|found| found.is_empty())
+}
+
+/// Whether the resource's namespace is being deleted, and with it the identity's permissions.
+pub async fn namespace_is_ending(client: &Client, resource: &HelmRenderedRelease) -> Result<bool> {
+    let target = kinds::NAMESPACE.target("", resource.home());
+    let namespace = client.get(&target).await.doing("read", &target)?;
+    Ok(namespace.is_none_or(|namespace| deleted_at(&namespace).is_some()))
 }

@@ -1,62 +1,29 @@
-//! The reconciler: one light task for each resource.
+//! The reconciler: one light task for each resource. docs/architecture.md describes a pass and who owns what.
 //!
-//! A task sleeps until its mailbox or its alarm wakes it, takes a turn from its namespace's lane, and makes a pass:
-//! observe, decide the next step in a pure function, perform it, again until nothing is left to do, and report. A step
-//! that must wait ends the pass, so waiting never holds a turn. A task's memory is only a cache: all that a restart
-//! needs is in the resource's status and the release's records.
-//!
-//! The decisions are in `custody`, `decide`, `report`, `pacing` and [`crate::plan`]. The others each perform a step.
+//! The decisions are in `hrr_state`, and each step is carried out by a function in [`actions`]. Only [`worker`] sees all
+//! of a task's state, and it hands each action the parts that the action may touch.
 
-mod approval;
-mod attempt;
-mod claimant;
-mod crds;
-pub mod custody;
-mod decide;
-mod dependencies;
-mod deploy;
-mod drift;
-mod external;
+mod actions;
+mod events;
 mod fetch;
-mod health;
-mod hooks;
 mod identity;
-mod intake;
-mod inventory;
-mod lanes;
-mod mailbox;
-mod observe;
-mod pacing;
-mod prepare;
-mod press;
-mod publish;
-mod registry;
-mod report;
-mod revision;
-mod rollout;
-mod setback;
-mod storage;
-mod teardown;
-mod upkeep;
+mod inputs;
+mod monitor;
+mod peers;
+mod publisher;
+mod runtime;
 mod worker;
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use futures::StreamExt;
-use hrr_crd::Decoded;
 use hrr_source::Sources;
-use kube::{Api, ResourceExt};
-use kube_runtime::WatchStreamExt;
-use kube_runtime::watcher::{self, Event};
 
-use self::lanes::Lanes;
-use self::registry::{Key, Registry};
-use self::worker::Worker;
+use self::events::Events;
+use self::peers::Peers;
+use self::runtime::{ResourceIndex, Tenants, supervise};
 use crate::cluster::{Client, Discovery, Watches, connect};
-use crate::operator::{CrdState, Metrics, OwnCrd, slim};
+use crate::operator::{CrdState, Metrics, OwnCrd};
 use crate::plan::Renderer;
-use crate::task::{self, Task};
 
 /// What the reconciler is given.
 pub struct Setup {
@@ -82,15 +49,21 @@ pub struct Setup {
 struct Context {
     /// The operator's own identity, which never touches a release's objects.
     client: Client,
-    namespace: String,
+    events: Events,
     sharded: bool,
     discovery: Arc<Discovery>,
     watches: Arc<Watches>,
     renderer: Renderer,
-    registry: Registry,
-    lanes: Lanes,
+    index: ResourceIndex,
+    tenants: Tenants,
     metrics: Arc<Metrics>,
     own_crd: OwnCrd,
+}
+
+impl Context {
+    fn peers(&self) -> Peers<'_> {
+        Peers { index: &self.index, client: &self.client, sharded: self.sharded }
+    }
 }
 
 /// Reconciles until it is dropped.
@@ -99,13 +72,13 @@ pub async fn run(setup: Setup) -> anyhow::Result<()> {
     let client = Client::new(pool.clone());
     let mut own_crd = setup.own_crd.clone();
     let cx = Arc::new(Context {
-        namespace: setup.namespace,
+        events: Events::new(pool.clone(), setup.namespace),
         sharded: setup.selector.is_some(),
         discovery: Discovery::new(client.clone()),
         watches: Arc::new(Watches::new(client.clone())),
         renderer: Renderer { sources: setup.sources, budget: setup.budget },
-        registry: Registry::default(),
-        lanes: Lanes::new(setup.concurrency),
+        index: ResourceIndex::default(),
+        tenants: Tenants::new(setup.concurrency),
         metrics: setup.metrics,
         own_crd: setup.own_crd,
         client,
@@ -122,72 +95,4 @@ pub async fn run(setup: Setup) -> anyhow::Result<()> {
         }
     };
     tokio::join!(cx.discovery.clone().follow(&cx.watches), reconcile).1
-}
-
-/// A resource's task, which ends when this is dropped.
-struct Supervised {
-    cx: Arc<Context>,
-    key: Key,
-    uid: Option<String>,
-    _handle: Task,
-}
-
-impl Drop for Supervised {
-    fn drop(&mut self) {
-        self.cx.registry.remove(&self.key);
-        self.cx.metrics.forget_release(&self.key.namespace, &self.key.name);
-    }
-}
-
-/// Keeps one task for each resource, and hands it each new version.
-async fn supervise(cx: &Arc<Context>, pool: kube::Client, selector: Option<&str>) {
-    let api = Api::<Decoded>::all(pool);
-    let config = watcher::Config::default().labels(selector.unwrap_or_default()).page_size(200);
-    let mut events = std::pin::pin!(watcher::watcher(api, config).default_backoff());
-    let mut tasks = HashMap::<Key, Supervised>::new();
-    let mut listed = None;
-    while let Some(event) = events.next().await {
-        let resource = match event {
-            Ok(Event::Init) => {
-                listed = Some(HashSet::new());
-                cx.registry.set_complete(false);
-                continue;
-            }
-            Ok(Event::InitDone) => {
-                let listed = listed.take().unwrap_or_default();
-                tasks.retain(|key, _| listed.contains(key));
-                cx.registry.set_complete(!cx.sharded && tasks.len() == listed.len());
-                continue;
-            }
-            Ok(Event::Delete(resource)) => {
-                tasks.remove(&Key::of(&resource));
-                continue;
-            }
-            Ok(Event::InitApply(resource) | Event::Apply(resource)) => resource,
-            Err(error) => {
-                tracing::warn!(%error, "cannot watch the resources");
-                continue;
-            }
-        };
-        let key = Key::of(&resource);
-        if let Some(listed) = &mut listed {
-            listed.insert(key.clone());
-        }
-        let Ok(resource) = resource.0 else {
-            // The parser's message may quote values.
-            tracing::warn!(resource = %key, "cannot decode the resource; it is left alone");
-            tasks.remove(&key);
-            cx.registry.set_complete(false);
-            continue;
-        };
-        let (uid, resource) = (resource.uid(), slim(resource));
-        if tasks.get(&key).is_some_and(|task| task.uid != uid) {
-            tasks.remove(&key);
-        }
-        let mailbox = cx.registry.put(&key, resource.clone());
-        tasks.entry(key.clone()).or_insert_with(|| {
-            let worker = Box::new(Worker::new(cx.clone(), resource, mailbox));
-            Supervised { cx: cx.clone(), key, uid, _handle: task::spawn(worker.run()) }
-        });
-    }
 }

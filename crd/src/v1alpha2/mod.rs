@@ -215,6 +215,11 @@ impl HelmRenderedRelease {
 
 /// The effective value of each setting.
 impl HelmRenderedRelease {
+    /// The resource's own namespace.
+    pub fn home(&self) -> &str {
+        self.metadata.namespace.as_deref().unwrap_or_default()
+    }
+
     /// The name of the Helm release.
     pub fn release_name(&self) -> &str {
         self.spec.release_name.as_deref().or(self.metadata.name.as_deref()).unwrap_or_default()

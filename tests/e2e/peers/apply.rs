@@ -52,8 +52,18 @@ fn patch(namespace: &str, object: &Value, manager: &str, patch: &Value) -> Value
         .must()
 }
 
-/// The applied object, or the server's message.
-fn try_apply(namespace: &str, object: &Value, user: Option<&str>) -> Result<Value, String> {
+/// A refusal's message and causes.
+fn refusal_in(status: &Value) -> (String, Vec<refusal::Cause>) {
+    let causes = serde_json::from_value(status["details"]["causes"].clone()).unwrap_or_default();
+    (status["message"].as_str().unwrap().into(), causes)
+}
+
+/// The applied object, or the server's refusal.
+fn try_apply(
+    namespace: &str,
+    object: &Value,
+    user: Option<&str>,
+) -> Result<Value, (String, Vec<refusal::Cause>)> {
     let path = format!("{}?fieldManager=helm&force=true", path(namespace, object));
     let headers = Vec::from_iter(
         [("content-type", "application/apply-patch+yaml")]
@@ -61,11 +71,7 @@ fn try_apply(namespace: &str, object: &Value, user: Option<&str>) -> Result<Valu
             .chain(user.map(|user| ("impersonate-user", user))),
     );
     let reply = api().request("PATCH", &path, &headers, Some(object)).must();
-    if reply.status < 300 {
-        Ok(reply.body)
-    } else {
-        Err(reply.body["message"].as_str().unwrap().into())
-    }
+    if reply.status < 300 { Ok(reply.body) } else { Err(refusal_in(&reply.body)) }
 }
 
 /// Mends `desired` until it is applied.
@@ -74,8 +80,8 @@ fn apply(namespace: &str, desired: &mut Value) -> Value {
     loop {
         match try_apply(namespace, desired, None) {
             Ok(live) => return live,
-            Err(message) => {
-                assert!(!mend::after_refusal(desired, &message).is_empty(), "{message}")
+            Err((message, causes)) => {
+                assert!(!mend::after_refusal(desired, &message, &causes).is_empty(), "{message}")
             }
         }
     }
@@ -270,10 +276,10 @@ fn refusals_are_understood() {
             ))
         };
         apply(ns, &mut with("a"));
-        let message = try_apply(ns, &with("b"), None).unwrap_err();
-        assert_eq!(refusal::immutable_fields(&message).as_deref(), Some(expected), "{message}");
+        let (message, causes) = try_apply(ns, &with("b"), None).unwrap_err();
+        assert_eq!(refusal::immutable_fields(&causes).as_deref(), Some(expected), "{message}");
     }
-    let message = try_apply(ns, &deployment("", ""), Some("nobody")).unwrap_err();
+    let (message, _) = try_apply(ns, &deployment("", ""), Some("nobody")).unwrap_err();
     assert_eq!(
         refusal::what_to_grant(&message).as_deref(),
         Some("grant patch on deployments.apps in namespace refused")
@@ -306,9 +312,12 @@ fn public_charts_apply_as_helm_3_creates_them_and_show_no_drift() {
             let path = format!("{collection}/{}?fieldManager=helm&dryRun=All", id.name);
             let applied = loop {
                 let reply = api().request("PATCH", &path, &headers, Some(&desired)).must();
-                let Some(message) = reply.body["message"].as_str() else { break reply.body };
+                if reply.status < 300 {
+                    break reply.body;
+                }
+                let (message, causes) = refusal_in(&reply.body);
                 assert!(
-                    !mend::after_refusal(&mut desired, message).is_empty(),
+                    !mend::after_refusal(&mut desired, &message, &causes).is_empty(),
                     "{chart:?}, {id}: {message}"
                 );
             };

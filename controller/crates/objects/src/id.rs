@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use crate::json::text;
+use crate::json::{meta, text};
 
 /// Groups that the API server implements itself, besides those with no dot in their name. Others that end in
 /// `.k8s.io`, such as the Gateway API, are made of CRDs.
@@ -41,16 +41,16 @@ pub struct ObjectId {
 }
 
 impl ObjectId {
+    /// The identity of the object with this type and name.
+    pub fn new(api_version: &str, kind: &str, namespace: &str, name: &str) -> Self {
+        let group = current_group(api_version, kind).into();
+        Self { group, kind: kind.into(), namespace: namespace.into(), name: name.into() }
+    }
+
     /// The identity of an object whose namespace has been filled in or cleared, as its kind requires.
     pub fn of(object: &Value) -> Self {
-        let (group, kind) = group_kind(object);
-        let metadata = &object["metadata"];
-        Self {
-            group: group.into(),
-            kind: kind.into(),
-            namespace: text(&metadata["namespace"]).into(),
-            name: text(&metadata["name"]).into(),
-        }
+        let (api_version, kind) = (text(&object["apiVersion"]), text(&object["kind"]));
+        Self::new(api_version, kind, meta(object, "namespace"), meta(object, "name"))
     }
 
     /// Whether this is a CustomResourceDefinition.
@@ -76,15 +76,23 @@ impl fmt::Display for ObjectId {
     }
 }
 
+pub(crate) fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
 /// The kinds of the old `extensions` group moved, and are the same objects in their new groups.
-pub(crate) fn group_kind(object: &Value) -> (&str, &str) {
-    let group = text(&object["apiVersion"]).split_once('/').map_or("", |(group, _)| group);
-    match (group, text(&object["kind"])) {
-        ("extensions", kind @ ("Ingress" | "NetworkPolicy")) => ("networking.k8s.io", kind),
-        ("extensions", kind @ ("Deployment" | "DaemonSet" | "ReplicaSet")) => ("apps", kind),
-        ("extensions", kind @ "PodSecurityPolicy") => ("policy", kind),
-        unmoved => unmoved,
+fn current_group<'a>(api_version: &'a str, kind: &str) -> &'a str {
+    match (group_of(api_version), kind) {
+        ("extensions", "Ingress" | "NetworkPolicy") => "networking.k8s.io",
+        ("extensions", "Deployment" | "DaemonSet" | "ReplicaSet") => "apps",
+        ("extensions", "PodSecurityPolicy") => "policy",
+        (group, _) => group,
     }
+}
+
+pub(crate) fn group_kind(object: &Value) -> (&str, &str) {
+    let kind = text(&object["kind"]);
+    (current_group(text(&object["apiVersion"]), kind), kind)
 }
 
 pub(crate) fn is_built_in(group: &str) -> bool {

@@ -33,6 +33,26 @@ pub fn set(mut value: &mut Value, path: &[&str], new: Value) {
     *value = new;
 }
 
+/// A string in an object's metadata. It is empty if the field is missing.
+pub fn meta<'a>(object: &'a Value, field: &str) -> &'a str {
+    text(&object["metadata"][field])
+}
+
+/// One of an object's labels.
+pub fn label<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
+    object["metadata"]["labels"][name].as_str()
+}
+
+/// An object's resourceVersion, or 0. Those of one kind grow with every write.
+pub fn resource_version(object: &Value) -> u64 {
+    meta(object, "resourceVersion").parse().unwrap_or_default()
+}
+
+/// When an object's deletion was asked for, if it was.
+pub fn deleted_at(object: &Value) -> Option<jiff::Timestamp> {
+    meta(object, "deletionTimestamp").parse().ok()
+}
+
 pub fn annotation<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
     object["metadata"]["annotations"][name].as_str()
 }

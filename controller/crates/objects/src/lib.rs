@@ -6,20 +6,26 @@
 //! object of the wrong shape.
 
 pub mod argocd;
+mod catalog;
 pub mod crd;
 mod documents;
 pub mod fields;
 pub mod health;
 mod id;
 mod json;
+mod kind;
+pub mod listing;
 pub mod mend;
 pub mod ownership;
+pub mod rbac;
 pub mod redact;
 pub mod refusal;
 pub mod teardown;
 #[cfg(test)]
 mod tests;
 
+pub use catalog::{Catalog, Groups, ServerVersion};
 pub use documents::{flatten, parse};
 pub use id::ObjectId;
-pub use json::items;
+pub use json::{deleted_at, items, label, meta, resource_version};
+pub use kind::{Kind, Target, kinds};

@@ -1,6 +1,25 @@
-//! What the API server's refusals mean. It gives these facts only as prose.
+//! What the API server's refusals mean.
+//!
+//! The server lists the fields that it refuses as [`Cause`]s. It has no code for an immutable field or for a missing
+//! permission, so those two are told by its words.
 
 use std::collections::BTreeSet;
+
+use serde::Deserialize;
+
+use crate::listing;
+
+/// One entry of a refusal's `details.causes`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct Cause {
+    /// The kind of fault, such as `FieldValueInvalid`.
+    pub reason: String,
+    /// The path of the field, such as `spec.selector`.
+    pub field: String,
+    /// What is wrong with it.
+    pub message: String,
+}
 
 /// How the API server says that a field cannot change.
 const IMMUTABLE: [&str; 9] = [
@@ -20,47 +39,20 @@ const LISTED_RULES: usize = 3;
 
 /// The fields that a refused update may not change, such as `spec.selector`. `None` if it was refused for any other
 /// reason as well, since deleting the object to create it again would then fail halfway.
-pub fn immutable_fields(message: &str) -> Option<String> {
-    let (_, causes) = message.split_once(" is invalid: ")?;
+pub fn immutable_fields(causes: &[Cause]) -> Option<String> {
     let mut fields = Vec::new();
-    for (field, detail) in split_causes(causes.strip_prefix('[').unwrap_or(causes)) {
-        let detail = detail.to_lowercase();
-        let is_immutable = IMMUTABLE.iter().any(|words| detail.contains(words));
-        if is_immutable && !fields.contains(&field) {
-            fields.push(field);
+    for Cause { field, message, .. } in causes {
+        // Quoted values are the user's text, and the lines after the first are a diff of the object.
+        let detail = without_quoted(message.lines().next().unwrap_or_default()).to_lowercase();
+        let is_immutable =
+            !field.is_empty() && IMMUTABLE.iter().any(|words| detail.contains(words));
+        if is_immutable && !fields.contains(&field.as_str()) {
+            fields.push(field.as_str());
         } else if !is_immutable && !detail.contains("not auto-generated") {
             return None;
         }
     }
     (!fields.is_empty()).then(|| fields.join(", "))
-}
-
-/// Splits `field: Type: value: detail, field: …` into each field and its words, less the values that it quotes.
-fn split_causes(list: &str) -> Vec<(String, String)> {
-    const TYPES: [&str; 8] = [
-        "Invalid value",
-        "Forbidden",
-        "Required value",
-        "Unsupported value",
-        "Duplicate value",
-        "Not found",
-        "Too ",
-        "Internal error",
-    ];
-    let mut causes: Vec<(String, String)> = Vec::new();
-    // The lines after the first are a diff of the object.
-    for part in without_quoted(list.lines().next().unwrap_or_default()).split(", ") {
-        match (part.split_once(": "), causes.last_mut()) {
-            (Some((field, rest)), _)
-                if !field.contains(' ') && TYPES.iter().any(|kind| rest.starts_with(kind)) =>
-            {
-                causes.push((field.into(), rest.into()));
-            }
-            (_, Some((_, detail))) => detail.push_str(part),
-            _ => {}
-        }
-    }
-    causes
 }
 
 fn without_quoted(text: &str) -> String {
@@ -116,11 +108,10 @@ fn missing_rules(subject: &str, lines: &str) -> Option<String> {
     let mut seen = BTreeSet::new();
     let rules: Vec<String> =
         lines.lines().filter_map(rule).filter(|rule| seen.insert(rule.clone())).collect();
-    let mut listed =
-        rules.get(..rules.len().min(LISTED_RULES)).filter(|rules| !rules.is_empty())?.join("; ");
-    if rules.len() > LISTED_RULES {
-        listed += &format!(" and {} more", rules.len() - LISTED_RULES);
+    if rules.is_empty() {
+        return None;
     }
+    let listed = listing::join(&rules, LISTED_RULES, "; ");
     let instead = if subject.contains("rolebindings.rbac.") { "bind" } else { "escalate" };
     Some(format!("grant what the role gives ({listed}), or {instead} on the role"))
 }
@@ -144,48 +135,66 @@ mod tests {
 
     #[test]
     fn immutable_fields_are_named() {
-        let cases = [
+        let cases: [(&[(&str, &str)], _); 12] = [
             (
-                r#"spec.selector: Invalid value: {"matchLabels":{"a":"c"}}: field is immutable"#,
+                &[(
+                    "spec.selector",
+                    r#"Invalid value: {"matchLabels":{"a":"c"}}: field is immutable"#,
+                )],
                 Some("spec.selector"),
             ),
             (
-                r#"spec.selector: Invalid value: v1.LabelSelector{MatchLabels:map[string]string{"a":"c"}, MatchExpressions:[]v1.LabelSelectorRequirement(nil)}: field is immutable"#,
-                Some("spec.selector"),
-            ),
-            (
-                "spec: Forbidden: updates to statefulset spec for fields other than 'replicas', 'ordinals' and 'minReadySeconds' are forbidden",
+                &[(
+                    "spec",
+                    "Forbidden: updates to statefulset spec for fields other than 'replicas' are forbidden",
+                )],
                 Some("spec"),
             ),
             (
-                "spec: Forbidden: pod updates may not change fields other than `a`\n@@ -7,7 +7,7 @@\n",
+                &[(
+                    "spec",
+                    "Forbidden: pod updates may not change fields other than `a`\n@@ -7,7 +7,7 @@\n",
+                )],
                 Some("spec"),
             ),
             (
-                r#"spec.clusterIPs[0]: Invalid value: ["None"]: may not change once set"#,
+                &[("spec.clusterIPs[0]", r#"Invalid value: ["None"]: may not change once set"#)],
                 Some("spec.clusterIPs[0]"),
             ),
-            (r#"roleRef: Invalid value: {"Name":"edit"}: cannot change roleRef"#, Some("roleRef")),
-            ("value: Forbidden: may not be changed in an update.", Some("value")),
             (
-                "[parameters: Forbidden: updates to parameters are forbidden., provisioner: Forbidden: updates to provisioner are forbidden.]",
+                &[("roleRef", r#"Invalid value: {"Name":"edit"}: cannot change roleRef"#)],
+                Some("roleRef"),
+            ),
+            (&[("value", "Forbidden: may not be changed in an update.")], Some("value")),
+            (
+                &[
+                    ("parameters", "Forbidden: updates to parameters are forbidden."),
+                    ("provisioner", "Forbidden: updates to provisioner are forbidden."),
+                ],
                 Some("parameters, provisioner"),
             ),
             (
-                r#"[type: Invalid value: "b": field is immutable, data[tls.crt]: Required value]"#,
+                &[
+                    ("type", r#"Invalid value: "b": field is immutable"#),
+                    ("data[tls.crt]", "Required value"),
+                ],
                 None,
             ),
-            (r#"metadata.name: Invalid value: "a \" immutable": must be lowercase"#, None),
-            (r#"spec.immutable: Required value"#, None),
+            (&[("metadata.name", r#"Invalid value: "a \" immutable": must be lowercase"#)], None),
+            (&[("spec.immutable", "Required value")], None),
+            // An admission policy names no field, and a webhook gives no causes.
+            (&[("", "ValidatingAdmissionPolicy 'p' denied request: tags are immutable")], None),
+            (&[], None),
         ];
         for (causes, expected) in cases {
-            let message = format!("Thing \"x\" is invalid: {causes}");
-            assert_eq!(immutable_fields(&message).as_deref(), expected, "{causes}");
+            let cause = |&(field, message): &(&str, &str)| Cause {
+                field: field.into(),
+                message: message.into(),
+                ..Cause::default()
+            };
+            let causes: Vec<_> = causes.iter().map(cause).collect();
+            assert_eq!(immutable_fields(&causes).as_deref(), expected, "{causes:?}");
         }
-        assert_eq!(
-            immutable_fields("admission webhook \"w\" denied the request: tags are immutable"),
-            None
-        );
     }
 
     #[test]

@@ -1,20 +1,22 @@
-//! Has the planner do for a resource what the operator would, and tries each step of the plan.
+//! Observes and plans for a resource as the operator would, and tries each operation of the plan.
 
 use std::time::Duration;
 
-use hrr_crd::OnExternalChange;
-use hrr_crd::status::{Ledger, Status};
+use hrr_desired::{Bodies, Candidate, Inputs, digests};
 use hrr_objects::redact::Redactor;
-use jiff::Timestamp;
+use hrr_state::Reporter;
+use hrr_state::next::hold_is_over;
+use hrr_state::release::{Disappearance, ReleaseState};
+use hrr_state::rendering::RenderMode;
 use serde_json::Value;
 
 use super::report::Report;
 use crate::error::{Error, Result};
+use crate::helm::crds::{self, CrdChange};
+use crate::helm::{Release, Storage, claim, in_parallel, records};
 use crate::plan::{
-    Basis, Bodies, Candidate, Course, CrdChange, Draft, History, Inputs, Job, Planner, Press,
-    Proposal, References, Release, Renderer, Step, Traces, crd_steps, in_parallel, salt,
+    Operation, Planner, Proposal, References, Renderer, crd_operations, preview, salt,
 };
-use crate::reconcile::custody::{self, Custody, Evidence};
 
 /// Where a resource comes from.
 #[derive(Clone, Copy)]
@@ -25,65 +27,71 @@ pub enum Subject<'a> {
     Written(&'a [Value]),
 }
 
-impl Press for &Renderer {
-    async fn render(&mut self, release: &Release, job: Job) -> (Result<Draft>, Traces) {
-        Renderer::render(self, release, job, ()).await
-    }
-}
-
 pub async fn forecast(
-    release: Release,
-    renderer: &Renderer,
+    release: &Release,
+    mut renderer: Renderer,
     subject: Subject<'_>,
-    redactor: &mut Redactor,
+    reporter: &mut Reporter,
 ) -> Result<Report> {
-    let mut report = Report::new(&release.resource);
-    let mut status = release.resource.status.clone().unwrap_or_default();
-    let history = release.history(None).await?;
-    let basis = take_stock(&release, &history, &mut status, &mut report).await?;
+    let resource = &release.resource;
+    let (mut report, mut storage) = (Report::new(resource), Storage::default());
+    if reporter.ledger().hold().is_some() {
+        if !hold_is_over(resource, reporter.ledger()) {
+            report.note(
+                "It is held after a change made with Helm; this is what ending the hold would do",
+            );
+        }
+        reporter.ledger_mut().end_hold();
+    }
+    if resource.suspend() {
+        report.note("It is suspended; this is what resuming it would do");
+    }
+    let state = observe(release, &mut storage, reporter).await?;
+    let (history, (status, redactor)) = (storage.history(), reporter.status_and_redactor());
 
     let beside = if let Subject::Written(documents) = subject { documents } else { &[] };
-    let references = References::read_with(&release, beside, redactor).await?;
-    let fetched = renderer.sources.fetch(&references.request(&release, Duration::ZERO)?).await?;
-    let inputs = Inputs::new(&release.resource, &references, fetched)?;
-    let candidate = Candidate { inputs, salt: salt(&history), spec: String::new() };
+    let references = References::read(release, beside, redactor).await?;
+    let fetched = renderer.sources.fetch(&references.request(resource, Duration::ZERO)?).await?;
+    let (inputs, salt) = (Inputs::new(resource, &references.values, fetched)?, salt(history));
+    let candidate =
+        Candidate { spec: digests::spec(&salt, resource, &references.values), inputs, salt };
     report.chart = candidate.inputs.summary.clone();
 
-    let course = Course::of(basis, &status.ledger, &candidate.digest());
+    let mode = RenderMode::of(state, &status.ledger, &candidate.digest());
     let mut planner = Planner {
-        release: &release,
-        status: &status,
-        history: &history,
+        release,
+        status,
+        history,
         observer: &release.client,
         redactor,
-        press: renderer,
+        renderer: &mut renderer,
     };
-    let attempt = status.ledger.attempt.clone().filter(|_| basis == Basis::Attempt);
-    let proposal = match (planner.propose(&candidate, course, Vec::new()).await?, attempt) {
+    let attempt =
+        state.revision(&status.ledger).filter(|_| state != ReleaseState::Deployed).cloned();
+    let proposal = match (planner.propose(&candidate, mode, Vec::new()).await?, attempt) {
         (Proposal::Unchanged { draft, .. }, Some(attempt)) => {
             report.note("These are the inputs of a revision that has not succeeded, and that the operator goes on trying");
-            Proposal::Plan(Box::new(planner.survey(&candidate, attempt, *draft, None).await?))
+            Proposal::Plan(Box::new(planner.plan(&candidate, attempt, *draft, None).await?))
         }
         (proposal, _) => proposal,
     };
-    let before = release.earlier_bodies(&history, redactor).await?;
-    let mut sheet = Sheet { release: &release, before: &before, redactor, report };
+    let before = records::earlier_bodies(release, history, redactor).await?;
+    let mut sheet = Sheet { release, before: &before, redactor, report };
     let mut digest = None;
     match proposal {
         Proposal::Rejected => sheet.report.note("This chart and these values were rolled back, and are not tried again until a reconcile is asked for"),
         Proposal::Unchanged { draft, .. } => {
-            let crds = release.survey_crds(&draft.manifest.crds, &sheet.report.chart, &status.crds, false).await?;
-            sheet.enter(crd_steps(&crds).collect(), &crds).await?;
+            let crds = crds::compare(release, &draft.manifest.crds, &sheet.report.chart, &status.crds, false).await?;
+            sheet.enter(crd_operations(&crds).collect(), &crds).await?;
         }
         Proposal::Plan(plan) => {
-            digest = Some(plan.digest(&release));
-            sheet.enter(plan.steps(&release, &before).await?, &plan.survey.crds).await?;
-            sheet.report.describe(&plan, &release, sheet.redactor);
+            digest = Some(plan.digest(release));
+            sheet.enter(plan.operations(release, &before).await?, &plan.live.crds).await?;
+            sheet.report.describe(&plan, release, sheet.redactor);
         }
     }
     let mut report = sheet.report;
-    if let Some(waiting) = release.resource.status.as_ref().and_then(|status| status.plan.as_ref())
-    {
+    if let Some(waiting) = resource.status.as_ref().and_then(|status| status.plan.as_ref()) {
         let is_it = digest.as_ref() == Some(&waiting.digest);
         report.is_waiting_plan = (is_it || matches!(subject, Subject::Stored)).then_some(is_it);
         report.digest = digest.filter(|_| is_it);
@@ -91,61 +99,32 @@ pub async fn forecast(
     Ok(report)
 }
 
-/// Judges the records as the operator would once nothing holds it back, and leaves status as it would then be.
-async fn take_stock(
+/// The state in which the operator would plan, once it had dealt with an uninstall or with deleted records.
+async fn observe(
     release: &Release,
-    history: &History,
-    status: &mut Status,
-    report: &mut Report,
-) -> Result<Basis> {
-    let (resource, ledger) = (&release.resource, &mut status.ledger);
-    if let Some(hold) = ledger.hold.take() {
-        if hold.generation == resource.metadata.generation
-            && resource.on_external_change() == OnExternalChange::Hold
-        {
-            report.note(
-                "It is held after a change made with Helm; this is what ending the hold would do",
-            );
-        }
-        (ledger.rejected, ledger.reclaiming) = (None, ledger.remembers());
-    }
-    if resource.suspend() {
-        report.note("It is suspended; this is what resuming it would do");
-    }
-    let newest = match history.newest() {
-        Some(newest) => release.read_record(newest.number).await?,
-        None => None,
-    };
-    let digest = newest.map(|stored| stored.entry.salted(&stored.record.digest()));
-    let custody = custody::judge(&Evidence {
-        history,
-        ledger,
-        digest: digest.as_deref(),
-        uninstall_seen: false,
-        survived: false,
-        timeout: resource.timeout(),
-        now: Timestamp::now(),
-    });
-    match custody {
-        Custody::Busy(_) | Custody::Uninstalling(_) => {
-            return Err(Error::Conflict(
-                "Helm is at work on the release; try again when it has finished".into(),
-            ));
-        }
-        Custody::Uninstalled | Custody::Vanished => {
-            *status = Status {
-                ledger: Ledger { uid: ledger.uid.clone(), ..<_>::default() },
-                ..<_>::default()
-            };
-        }
-        Custody::Unproven | Custody::Overridden => {
-            if let Some(claimant) = history.claimant_besides(&ledger.uid) {
-                release.check_rival(claimant.find(&release.client).await?.as_deref())?;
+    storage: &mut Storage,
+    reporter: &mut Reporter,
+) -> Result<ReleaseState> {
+    loop {
+        let state = storage.observe(release, reporter.ledger_mut()).await?;
+        match state {
+            ReleaseState::Locked(_) | ReleaseState::Uninstalling(_) => {
+                let busy = "Helm is at work on the release; try again when it has finished";
+                return Err(Error::Conflict(busy.into()));
             }
+            ReleaseState::Vanished
+                if storage.seek_survivors(release, reporter.status()).await?
+                    == Disappearance::RecordsDeleted => {}
+            ReleaseState::Vanished | ReleaseState::Uninstalled => reporter.forget_release(),
+            ReleaseState::Unmanaged | ReleaseState::Overridden => {
+                if let Some(claimant) = storage.history().claimant_besides(&release.resource) {
+                    claim::check_claimant(release, claimant, &release.client).await?;
+                }
+                return Ok(state);
+            }
+            _ => return Ok(state),
         }
-        Custody::Absent | Custody::Settled | Custody::Underway | Custody::Failed => {}
     }
-    Ok(custody.basis())
 }
 
 /// A report that is being filled in.
@@ -157,16 +136,17 @@ struct Sheet<'a> {
 }
 
 impl Sheet<'_> {
-    async fn enter(&mut self, steps: Vec<Step<'_>>, crds: &[CrdChange]) -> Result<()> {
-        let trials = steps.iter().map(|step| self.release.preview(step, crds, self.before));
+    async fn enter(&mut self, operations: Vec<Operation<'_>>, crds: &[CrdChange]) -> Result<()> {
+        let trials =
+            operations.iter().map(|operation| preview(self.release, operation, crds, self.before));
         let previews = in_parallel(trials.collect()).await?;
         let objects =
             previews.iter().flat_map(|preview| preview.before.iter().chain(&preview.after));
         objects.for_each(|object| self.redactor.add_object(object));
-        for (step, preview) in steps.iter().zip(previews) {
-            self.report.add(step, preview, self.release, self.redactor);
+        for (operation, preview) in operations.iter().zip(previews) {
+            self.report.add(operation, preview, self.release, self.redactor);
         }
-        for left in crds.iter().map(CrdChange::entry).filter(|crd| !crd.message.is_empty()) {
+        for left in crds.iter().filter(|change| change.is_left()).map(CrdChange::entry) {
             self.report.note(format!("CRD {} is {}", left.name, left.message));
         }
         Ok(())

@@ -14,8 +14,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use hrr_crd::{HelmRenderedRelease, KIND};
-use hrr_objects::redact::Redactor;
+use hrr_objects::Catalog;
 use hrr_source::{IpNet, Location, Options, Sources};
+use hrr_state::Reporter;
 use serde_json::{Value, json};
 
 use self::forecast::Subject;
@@ -23,8 +24,9 @@ use self::report::Report;
 use super::connection::NamespacedArgs;
 use super::terminal::{self, Format};
 use super::{files, named};
-use crate::cluster::{Catalog, Client};
-use crate::plan::{Release, Renderer, location};
+use crate::cluster::{Client, fetch_catalog};
+use crate::helm::Release;
+use crate::plan::{Renderer, location};
 
 /// As for `kubectl diff`.
 const DIFFERS: u8 = 1;
@@ -71,7 +73,7 @@ async fn compare_all(args: &Args) -> Result<u8> {
     ensure!(args.name.is_some() || !written.is_empty(), "found no {KIND}");
     let pool = args.connection.client().await?;
     let client = Client::new(pool.clone());
-    let catalog = Catalog::fetch(&client).await.context("cannot discover the cluster's APIs")?;
+    let catalog = fetch_catalog(&client).await.context("cannot discover the cluster's APIs")?;
     let session = Session { args, documents, client, catalog: Arc::new(catalog), pool };
 
     let mut outcomes = Vec::new();
@@ -135,9 +137,11 @@ impl Session<'_> {
             resource: Arc::new(resource),
             catalog: self.catalog.clone(),
         };
-        let mut redactor = Redactor::default();
-        let report = forecast::forecast(release, &renderer, subject, &mut redactor).await;
-        report.map_err(|error| anyhow::anyhow!("{title}: {}", redactor.redact(&error.to_string())))
+        let mut reporter = Reporter::new(&release.resource);
+        let report = forecast::forecast(&release, renderer, subject, &mut reporter).await;
+        report.map_err(|error| {
+            anyhow::anyhow!("{title}: {}", reporter.redactor().redact(&error.to_string()))
+        })
     }
 }
 

@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use hrr_crd::HelmRenderedRelease;
-use hrr_crd::status::{Action, Chart};
+use hrr_crd::ledger::Action;
+use hrr_crd::status::Chart;
 use hrr_objects::ObjectId;
+use hrr_objects::rbac::beyond_admin;
 use hrr_objects::redact::Redactor;
 use kube::ResourceExt;
 use serde::Serialize;
@@ -12,11 +14,12 @@ use serde_json::Value;
 use similar::TextDiff;
 
 use super::mask::mask;
-use crate::commands::import::beyond_admin;
 use crate::commands::named::command;
 use crate::commands::terminal::Format;
 use crate::error::Error;
-use crate::plan::{Plan, Preview, Release, Step};
+use crate::helm::Release;
+use crate::helm::apply::may_recreate;
+use crate::plan::{Operation, Plan, Preview};
 
 /// After this long, one object's diff is finished in a way that is right but not the shortest.
 const DIFF_TIME: Duration = Duration::from_secs(2);
@@ -60,7 +63,7 @@ pub struct Change {
     /// The fields that cannot change.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub immutable: Option<String>,
-    /// Why the step would fail.
+    /// Why the operation would fail.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refusal: Option<String>,
     /// The hunks of a unified diff.
@@ -99,10 +102,11 @@ impl Report {
     /// Takes in what holds for the plan as a whole.
     pub fn describe(&mut self, plan: &Plan, release: &Release, redactor: &Redactor) {
         let (resource, manifest) = (&release.resource, &plan.draft.manifest);
-        (self.action, self.revision) = (Some(plan.revision.action), Some(plan.revision.number));
+        self.action = Some(plan.revision.action);
+        self.revision = Some(plan.revision.number);
         self.causes = plan.causes.iter().map(|cause| redactor.redact(cause)).collect();
-        self.data_loss = plan.survey.data_loss.iter().map(ToString::to_string).collect();
-        self.approval = plan.demand(release);
+        self.data_loss = plan.live.data_loss.iter().map(ToString::to_string).collect();
+        self.approval = plan.approval_reason(release);
         manifest.warnings.iter().for_each(|warning| self.note(redactor.redact(warning)));
         if resource.create_namespace() && plan.revision.action == Action::Install {
             self.note(format!(
@@ -110,10 +114,9 @@ impl Report {
                 resource.target_namespace()
             ));
         }
-        let hooks = plan.draft.hook_objects(plan.revision.action).map(|(_, _, hook)| hook);
-        let bodies = manifest.objects.iter().chain(hooks).map(|object| &object.body);
+        let bodies = manifest.objects.iter().chain(plan.hook_objects()).map(|object| &object.body);
         let beyond =
-            manifest.crds.iter().chain(bodies).find_map(|body| beyond_admin(body, release.home()));
+            manifest.crds.iter().chain(bodies).find_map(|body| beyond_admin(body, resource.home()));
         if let Some(why) = beyond.filter(|_| resource.service_account_name().is_none()) {
             self.note(format!(
                 "Without a serviceAccountName the operator is likely to be forbidden: {why}"
@@ -121,10 +124,10 @@ impl Report {
         }
     }
 
-    /// Takes in one step, unless trying it showed that it changes nothing.
+    /// Takes in one operation, unless trying it showed that it changes nothing.
     pub fn add(
         &mut self,
-        step: &Step<'_>,
+        operation: &Operation<'_>,
         preview: Preview,
         release: &Release,
         redactor: &Redactor,
@@ -142,10 +145,10 @@ impl Report {
             Some(Error::Immutable { fields, .. }) => Some(redactor.redact(fields)),
             _ => None,
         };
-        let is_recreated = refusal.take_if(|refusal| release.may_recreate(refusal)).is_some();
-        let (action, event) = match (step, &before) {
-            (Step::Hook(event, _), _) => (Verb::Hook, Some(event.to_string())),
-            (Step::Remove(_), _) => (Verb::Remove, None),
+        let is_recreated = refusal.take_if(|refusal| may_recreate(release, refusal)).is_some();
+        let (action, event) = match (operation, &before) {
+            (Operation::Hook(event, _), _) => (Verb::Hook, Some(event.to_string())),
+            (Operation::Remove(_), _) => (Verb::Remove, None),
             (_, None) => (Verb::Add, None),
             _ => (if is_recreated { Verb::Recreate } else { Verb::Change }, None),
         };

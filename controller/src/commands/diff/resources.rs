@@ -3,13 +3,13 @@
 use anyhow::{Context, Result, bail, ensure};
 use hrr_crd::conversion::{self, V1ALPHA1, V1ALPHA2};
 use hrr_crd::{GROUP, HelmRenderedRelease, KIND, Spec, v1alpha1};
-use hrr_objects::ObjectId;
+use hrr_objects::{ObjectId, kinds};
 use kube::ResourceExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::cluster::{Client, kinds};
+use crate::cluster::Client;
 
 /// The resources among these objects, in the stored version. `namespace` is the one given with `-n`.
 pub fn among(documents: &[Value], namespace: Option<&str>) -> Result<Vec<HelmRenderedRelease>> {

@@ -2,7 +2,7 @@
 
 use anstyle::Style;
 use anyhow::Result;
-use hrr_crd::status::Action;
+use hrr_crd::ledger::Action;
 
 use super::report::{Change, Report, Verb};
 use crate::commands::terminal::{self, BOLD, CYAN, GREEN, PLAIN, RED, YELLOW, paint};

@@ -3,9 +3,10 @@
 use anyhow::{Result, bail};
 use hrr_crd::{Approval, Drift, HelmRenderedRelease, Spec};
 use hrr_objects::ObjectId;
+use hrr_objects::{listing, rbac};
 use serde_json::{Value, json};
 
-use super::{rights, settings::Settings};
+use super::settings::Settings;
 use crate::commands::terminal::Format;
 
 /// How many reasons for a ServiceAccount are spelt out.
@@ -138,19 +139,16 @@ impl Draft {
         let mut reasons =
             Vec::from_iter(target.map(|namespace| format!("it deploys to namespace {namespace}")));
         reasons.extend(
-            self.objects.iter().filter_map(|object| {
-                rights::beyond_admin(object, target.unwrap_or(&self.namespace))
-            }),
+            self.objects
+                .iter()
+                .filter_map(|object| rbac::beyond_admin(object, target.unwrap_or(&self.namespace))),
         );
         if !reasons.is_empty() {
-            let more = reasons.len().saturating_sub(LISTED_REASONS);
-            reasons.truncate(LISTED_REASONS);
-            reasons.extend((more > 0).then(|| format!("and {more} more")));
             self.note(format!(
                 "it needs a ServiceAccount (--service-account): {}",
-                reasons.join("; ")
+                listing::join(&reasons, LISTED_REASONS, "; ")
             ));
-        } else if self.objects.is_empty() || self.objects.iter().any(rights::is_unread_grant) {
+        } else if self.objects.is_empty() || self.objects.iter().any(rbac::is_unread_grant) {
             self.note(
                 "it needs a ServiceAccount (--service-account) if the chart has CRDs, cluster-wide or custom objects, \
                  or a Role that grants more than `admin`; --inspect finds out",

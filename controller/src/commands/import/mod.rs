@@ -11,7 +11,6 @@ mod flux;
 mod flux_chart;
 mod helm;
 mod inspect;
-mod rights;
 mod settings;
 mod source;
 #[cfg(test)]
@@ -28,7 +27,6 @@ use kube::api::{Api, ListParams, PartialObjectMeta};
 use serde_json::{Value, json};
 
 use self::draft::Draft;
-pub use self::rights::beyond_admin;
 use super::connection::NamespacedArgs;
 use super::terminal::{Format, remark};
 

@@ -17,8 +17,11 @@ use serde::Serialize;
 use super::named::{Named, NamedArgs};
 use super::terminal::{self, Format};
 use crate::cluster::Client;
-use crate::plan::{Release, in_parallel, location};
+use crate::helm::{Release, in_parallel, records};
+use crate::plan::location;
 
+/// Stands in for the reason while status describes another spec.
+const UNSEEN: &str = "Pending";
 /// How many revisions are shown unless all are asked for.
 const RECENT: usize = 5;
 
@@ -47,11 +50,14 @@ struct Report {
     source: String,
     /// Whether the current spec is deployed and healthy.
     ready: bool,
+    /// Whether status describes the current spec.
+    #[serde(skip)]
+    is_current: bool,
     reason: String,
     message: String,
     #[serde(flatten)]
     status: Status,
-    history: Vec<Revision>,
+    history: Vec<HistoryRow>,
     /// Why the history cannot be shown.
     #[serde(skip_serializing_if = "Option::is_none")]
     history_error: Option<String>,
@@ -59,7 +65,7 @@ struct Report {
 }
 
 #[derive(Serialize)]
-struct Revision {
+struct HistoryRow {
     revision: u32,
     status: &'static str,
     chart: String,
@@ -95,9 +101,7 @@ impl Report {
         let is_current = resource.current_status().is_some();
         let (reason, message) = match status.condition(READY).filter(|_| is_current) {
             Some(ready) => (ready.reason.clone(), ready.message.clone()),
-            None => {
-                (advice::UNSEEN.into(), "The operator has yet to look at the current spec".into())
-            }
+            None => (UNSEEN.into(), "The operator has yet to look at the current spec".into()),
         };
         Self {
             name: resource.name_any(),
@@ -105,7 +109,8 @@ impl Report {
             release: format!("{}/{}", resource.target_namespace(), resource.release_name()),
             source: describe(&resource.spec.source),
             ready: is_current && status.is(READY),
-            advice: advice::advise(resource, &status, &reason),
+            advice: advice::advise(resource, &status),
+            is_current,
             reason,
             message,
             status,
@@ -125,11 +130,11 @@ fn describe(source: &Source) -> String {
 }
 
 /// The newest revisions, newest first.
-async fn history(release: &Release, most: usize) -> crate::error::Result<Vec<Revision>> {
-    let history = release.history(None).await?;
-    let reads = history.0.iter().rev().take(most).map(|entry| release.read_record(entry.number));
-    let records = in_parallel(reads.collect()).await?.into_iter().flatten();
-    let revisions = records.map(|stored| Revision {
+async fn history(release: &Release, most: usize) -> crate::error::Result<Vec<HistoryRow>> {
+    let history = records::list(release, None).await?;
+    let reads = history.0.iter().rev().take(most).map(|entry| records::read(release, entry.number));
+    let stored = in_parallel(reads.collect()).await?.into_iter().flatten();
+    let revisions = stored.map(|stored| HistoryRow {
         revision: stored.entry.number,
         status: stored.entry.status.as_str(),
         chart: format!("{} {}", stored.record.chart_name(), stored.record.chart_version()),

@@ -20,7 +20,7 @@ pub fn lines(report: &Report, all: bool, now: Timestamp) -> Vec<String> {
         .iter()
         .map(|crd| [(PLAIN, crd.name.clone()), (YELLOW, crd.message.clone())])
         .collect();
-    let plan = status.plan.as_ref().filter(|_| report.reason == "AwaitingApproval");
+    let plan = status.waiting_plan().filter(|_| report.is_current);
     let sections: [(&str, Vec<String>); 7] = [
         ("Plan", plan.map(|plan| plain(&plan.summary)).unwrap_or_default()),
         ("Objects", objects(report)),
@@ -34,7 +34,10 @@ pub fn lines(report: &Report, all: bool, now: Timestamp) -> Vec<String> {
     for (heading, mut rows) in sections.into_iter().filter(|(_, rows)| !rows.is_empty()) {
         if !all && rows.len() > ROWS {
             let more = rows.drain(ROWS - 1..).count();
-            rows.push(paint(DIM, format!("  and {more} more; --all lists them")));
+            rows.push(paint(
+                DIM,
+                format!("  {}; --all lists them", hrr_objects::listing::and_more(more)),
+            ));
         }
         lines.extend([String::new(), paint(BOLD, heading)].into_iter().chain(rows));
     }

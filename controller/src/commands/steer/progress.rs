@@ -70,7 +70,7 @@ fn judge(request: &Request, resource: &HelmRenderedRelease) -> Progress {
         Request::Suspend if !resource.suspend() => {
             return Progress::Failed("it was resumed".into());
         }
-        Request::Suspend if status.ledger.attempt.is_some() && !status.is(STALLED) => {
+        Request::Suspend if status.ledger.attempt().is_some() && !status.is(STALLED) => {
             return Progress::Going(ready.message.clone());
         }
         Request::Suspend => return Progress::Done("is at rest".into()),

@@ -233,9 +233,7 @@ fn absent(wanted: &Value, actual: &Value, path: &str, paths: &mut Paths) {
 }
 
 fn listed(paths: &Paths) -> String {
-    const SHOWN: usize = 8;
-    let text = paths.iter().take(SHOWN).map(String::as_str).collect::<Vec<_>>().join(", ");
-    if paths.len() > SHOWN { format!("{text} and {} more", paths.len() - SHOWN) } else { text }
+    hrr_objects::listing::join(paths, 8, ", ")
 }
 
 /// The value of the annotation [`MAY_HAVE_LOST_FIELDS`].

@@ -5,7 +5,7 @@
 //!
 //! - The [`keeper`] restores the CRD. Before it calls the CRD current again, it marks each resource that was written
 //!   in the [`window`] in a way that could lose a field without trace. Both steps are recorded in the cluster.
-//! - [`OwnCrd::vouch`] asks the API server about the CRD *after* the resource was read, because the two watches are
+//! - [`OwnCrd::check_schema`] asks the API server about the CRD *after* the resource was read, because the two watches are
 //!   not ordered.
 //! - A resource's `managedFields` go on naming a stored field that a write has dropped. That proves a [`loss`], even
 //!   one that no operator was running to see.
@@ -33,7 +33,7 @@ pub(super) use self::keeper::Keeper;
 use self::loss::{Hold, LAST_APPLIED, View};
 use super::in_time;
 
-/// How long `vouch` waits for the keeper to judge a CRD that has just changed.
+/// How long `check_schema` waits for the keeper to judge a CRD that has just changed.
 const VERDICT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The state of the operator's own CRD.
@@ -62,7 +62,7 @@ pub enum Trust {
 
 /// A resource to keep in memory: without the record of its writers, which is most of its size, unless that proves a
 /// loss. Only a review needs more, and it reads the resource itself.
-pub fn slim(mut resource: HelmRenderedRelease) -> Arc<HelmRenderedRelease> {
+pub fn strip_managed_fields(mut resource: HelmRenderedRelease) -> Arc<HelmRenderedRelease> {
     if View::new(&resource).proven_loss().is_none() {
         resource.metadata.managed_fields = None;
     }
@@ -115,7 +115,7 @@ pub struct OwnCrd {
 }
 
 impl OwnCrd {
-    /// The state last seen. It can be older than a resource, which the verdict of [`Self::vouch`] is not.
+    /// The state last seen. It can be older than a resource, which the verdict of [`Self::check_schema`] is not.
     pub fn state(&self) -> CrdState {
         *self.states.borrow()
     }
@@ -127,10 +127,10 @@ impl OwnCrd {
         }
     }
 
-    /// Judges a resource that was at hand by the time `seen`. It must be as it was read, or as [`slim`] left it.
+    /// Judges a resource that was at hand by the time `seen`. It must be as it was read, or as [`strip_managed_fields`] left it.
     ///
     /// This costs one request, unless another has been made since then, and a second once the CRD has changed.
-    pub async fn vouch(
+    pub async fn check_schema(
         &self,
         resource: &HelmRenderedRelease,
         seen: Instant,
@@ -167,8 +167,8 @@ impl OwnCrd {
         Ok(Trust::Whole)
     }
 
-    /// Whether there is any sign against a resource, which [`Self::vouch`] should then judge. Makes no request.
-    pub async fn doubts(&self, resource: &HelmRenderedRelease) -> bool {
+    /// Whether there is any sign against a resource, which [`Self::check_schema`] should then judge. Makes no request.
+    pub async fn may_have_lost_fields(&self, resource: &HelmRenderedRelease) -> bool {
         Hold::on(resource).is_some()
             || View::new(resource).proven_loss().is_some()
             || self.shared.unwritten.lock().await.contains_key(&resource.uid().unwrap_or_default())
@@ -185,7 +185,7 @@ impl OwnCrd {
         let view = View::new(resource);
         // The operations cannot protect a field that the view already lacks.
         let pruned = view.proven_loss().is_some()
-            && self.vouch(resource, Instant::now()).await? == Trust::Stale;
+            && self.check_schema(resource, Instant::now()).await? == Trust::Stale;
         Ok((!pruned && self.state() != CrdState::Stale).then(|| view.presence_tests()))
     }
 

@@ -24,9 +24,6 @@ pub struct Args {
     /// The hrr binary
     #[arg(long, default_value = "target/release/hrr")]
     hrr: PathBuf,
-    /// A folder of charts with a cases.tsv
-    #[arg(long, default_value = "../shared/corpus")]
-    corpus: PathBuf,
     /// Runs of each program on each case. The median counts
     #[arg(long, default_value = "3")]
     runs: NonZeroUsize,
@@ -55,7 +52,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         .compare(&arguments(chart(&[])?.path(), None))?;
     println!("An empty chart: Helm {}, hrr {}.", cost(empty.helm), cost(empty.hrr));
     args.parts.iter().try_for_each(|part| match part {
-        Part::Corpus => corpus::run(&bench, empty, &args.corpus, &args.filter),
+        Part::Corpus => corpus::run(&bench, empty, &hrr_testbed::corpus()?, &args.filter),
         Part::Growth => growth::run(&bench, empty),
         Part::Runaway => runaway::run(&bench),
     })

@@ -20,16 +20,26 @@ use crate::{
 pub enum Health {
     /// It is as its spec asks.
     Healthy,
+    /// Its controller has yet to say anything about its present spec.
+    Unobserved,
     /// It is not there yet, for this reason.
     Progressing(String),
     /// It will not get there unaided, for this reason.
     Failed(String),
 }
 
-use Health::{Failed, Healthy, Progressing};
+use Health::{Failed, Healthy, Progressing, Unobserved};
 
-/// The reason for an object whose controller has yet to say anything about its present spec.
-pub const UNOBSERVED: &str = "its controller has not seen the latest change yet";
+impl Health {
+    /// Why the object is not healthy. It is empty for one that is.
+    pub fn message(&self) -> &str {
+        match self {
+            Healthy => "",
+            Unobserved => "its controller has not seen the latest change yet",
+            Progressing(why) | Failed(why) => why,
+        }
+    }
+}
 
 /// The health of a live object of any kind.
 pub fn of(object: &Value) -> Health {
@@ -40,14 +50,14 @@ pub fn of(object: &Value) -> Health {
         return Progressing("being deleted".into());
     }
     if is_stale(&object["status"], object) {
-        return unobserved();
+        return Unobserved;
     }
     match group_kind(object) {
         ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet")
         | ("", "ReplicationController")
             if !object["status"]["observedGeneration"].is_i64() =>
         {
-            unobserved()
+            Unobserved
         }
         ("apps", "Deployment") => workloads::deployment(object),
         ("apps", "StatefulSet") => workloads::stateful_set(object),
@@ -72,7 +82,7 @@ pub fn of(object: &Value) -> Health {
         ("apiregistration.k8s.io", "APIService") => match condition(object, "Available", "False") {
             Some(unavailable) => Progressing(explanation(unavailable)),
             None if condition(object, "Available", "True").is_some() => Healthy,
-            None => unobserved(),
+            None => Unobserved,
         },
         _ => by_conditions(object),
     }
@@ -88,8 +98,9 @@ pub fn hook(object: &Value) -> Health {
     }
 }
 
-fn unobserved() -> Health {
-    Progressing(UNOBSERVED.into())
+/// Whether the object is a Job that is meant to be removed once it has finished.
+pub fn expires(object: &Value) -> bool {
+    object["kind"] == "Job" && object["spec"]["ttlSecondsAfterFinished"].is_number()
 }
 
 /// Whether a status or condition describes an earlier spec.
@@ -105,7 +116,7 @@ fn by_conditions(object: &Value) -> Health {
         .iter()
         .find(|condition| condition["type"] == "Ready");
     if ready.is_some_and(|ready| is_stale(ready, object)) {
-        return unobserved();
+        return Unobserved;
     }
     if let Some(stalled) = condition(object, "Stalled", "True") {
         return Failed(explanation(stalled));

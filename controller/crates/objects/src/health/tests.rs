@@ -39,11 +39,11 @@ fn deployments() {
     let deadline =
         Failed("the rollout passed its progress deadline: 1 of 2 pods are available".into());
     let cases = [
-        (two.clone(), json!({}), unobserved()),
+        (two.clone(), json!({}), Unobserved),
         (
             two.clone(),
             json!({"observedGeneration": 1, "updatedReplicas": 2, "availableReplicas": 2}),
-            unobserved(),
+            Unobserved,
         ),
         (two.clone(), counts(2, 2, 2), Healthy),
         (two.clone(), counts(3, 1, 2), progressing("1 of 2 pods are updated")),
@@ -76,7 +76,7 @@ fn stateful_sets_and_daemon_sets() {
     let outdated =
         json!({"observedGeneration": 2, "desiredNumberScheduled": 2, "numberAvailable": 2});
     let cases = [
-        (json!({}), json!({"desiredNumberScheduled": 0}), unobserved()),
+        (json!({}), json!({"desiredNumberScheduled": 0}), Unobserved),
         (json!({}), json!({"observedGeneration": 2, "desiredNumberScheduled": 0}), Healthy),
         (json!({}), outdated.clone(), progressing("0 of 2 pods are updated")),
         (json!({"updateStrategy": on_delete}), outdated, Healthy),
@@ -126,7 +126,7 @@ fn jobs_claims_and_custom_kinds() {
         (
             json!({}),
             json!({"conditions": [{"type": "Ready", "status": "True", "observedGeneration": 1}]}),
-            unobserved(),
+            Unobserved,
         ),
     ];
     check("example.com/v1 Deployment", cases);

@@ -3,11 +3,12 @@
 //! The server's paths are ambiguous, since a key may hold dots and brackets. So they are not split, but followed
 //! through the object, whose own keys say where each step ends.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
 use crate::json::{self, members};
+use crate::refusal::Cause;
 
 const UNDECLARED: &str = ": field not declared in schema";
 const DUPLICATE: &str = ": duplicate entries for key ";
@@ -21,8 +22,8 @@ const REFERENCES: [&str; 4] =
 /// Mends what the server complained of, and returns a warning for each mend: none if there is nothing to mend.
 ///
 /// The server names only one unknown field of each map, so apply and mend in a loop. The loop ends, as each mend
-/// removes something.
-pub fn after_refusal(object: &mut Value, server_message: &str) -> Vec<String> {
+/// removes something. A manifest that does not fit its kind is refused with no `causes`, so its message is read.
+pub fn after_refusal(object: &mut Value, server_message: &str, causes: &[Cause]) -> Vec<String> {
     let mut warnings = Vec::new();
     if let Some((_, rest)) = server_message.split_once("failed to create typed patch object (") {
         let complaints = rest.split_once("): ").map_or("", |(_, complaints)| complaints);
@@ -31,17 +32,12 @@ pub fn after_refusal(object: &mut Value, server_message: &str) -> Vec<String> {
             complaints.lines().rev().filter_map(|line| mend_complaint(object, line.trim_start())),
         );
         warnings.reverse();
-    } else if server_message.contains(" is invalid: ") {
-        let complaints = server_message.split(": Invalid value: \"null\": ").skip(1);
-        let paths: BTreeSet<&str> = complaints
-            .filter_map(|rest| Some(rest.split_once(" in body must be of type ")?.0))
-            .collect();
-        for path in paths {
-            if take_member(object, &format!(".{path}"), Value::is_null) {
-                warnings.push(format!(
-                    "{path} is null, which its schema does not allow; it is left out"
-                ));
-            }
+    }
+    for Cause { field, .. } in causes.iter().filter(|cause| cause.reason == "FieldValueTypeInvalid")
+    {
+        if take_member(object, &format!(".{field}"), Value::is_null) {
+            warnings
+                .push(format!("{field} is null, which its schema does not allow; it is left out"));
         }
     }
     warnings

@@ -131,19 +131,23 @@ fn refusals_are_mended() {
             "failed to create typed patch object (/x; apps/v1, Kind=Deployment): {complaints}"
         );
         assert_eq!(
-            after_refusal(&mut object, &message).len(),
+            after_refusal(&mut object, &message, &[]).len(),
             complaints.lines().filter(|l| *l != "errors:").count()
         );
         assert_eq!(object, expected);
-        assert!(after_refusal(&mut object, &message).is_empty());
+        assert!(after_refusal(&mut object, &message, &[]).is_empty());
     }
 }
 
 #[test]
 fn only_the_nulls_that_a_schema_refuses_go() {
     let mut object = json!({"spec": {"m": {"a.b": null}, "l": [{"x": null}], "nullable": null}});
-    let message = r#"Thing.e.io "x" is invalid: [spec.m.a.b: Invalid value: "null": spec.m.a.b in body must be of type string: "null", spec.l[0].x: Invalid value: "null": spec.l[0].x in body must be of type string: "null"]"#;
-    assert_eq!(after_refusal(&mut object, message).len(), 2);
+    let causes = ["spec.m.a.b", "spec.l[0].x"].map(|field| crate::refusal::Cause {
+        reason: "FieldValueTypeInvalid".into(),
+        field: field.into(),
+        message: String::new(),
+    });
+    assert_eq!(after_refusal(&mut object, "", &causes).len(), 2);
     assert_eq!(object, json!({"spec": {"m": {}, "l": [{}], "nullable": null}}));
 }
 
@@ -155,6 +159,6 @@ fn what_a_post_refuses_too_is_not_mended() {
     {
         let message =
             format!("failed to create typed patch object (/x; /v1, Kind=Pod): {complaint}");
-        assert!(after_refusal(&mut object.clone(), &message).is_empty(), "{complaint}");
+        assert!(after_refusal(&mut object.clone(), &message, &[]).is_empty(), "{complaint}");
     }
 }

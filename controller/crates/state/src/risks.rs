@@ -1,0 +1,118 @@
+//! Which plans wait for a person.
+
+use std::time::Duration;
+
+use hrr_crd::ledger::Revision;
+use hrr_crd::{Approval, HelmRenderedRelease};
+use hrr_objects::ObjectId;
+use jiff::Timestamp;
+
+/// How many upgrades in quick succession the cluster may cause. More look like a loop.
+const MAX_FOLLOWED: u32 = 5;
+const QUICK_SUCCESSION: Duration = Duration::from_secs(300);
+
+/// The properties of a plan that may make it wait for approval.
+#[derive(Default)]
+pub struct Risks<'a> {
+    /// Whether it only writes again the record of what we deployed.
+    pub only_rewrites: bool,
+    /// Volumes and namespaces that it deletes.
+    pub data_loss: &'a [ObjectId],
+    /// The first object that it deletes.
+    pub removal: Option<&'a ObjectId>,
+    /// How many upgrades in a row the cluster has caused, this one included. Zero if it did not cause this one.
+    pub followed: u32,
+    /// Whether it was rendered with new random values for want of the old ones.
+    pub memo_is_lost: bool,
+    /// An unreachable API that is missing from the list of all APIs that the chart read.
+    pub unreachable: Option<&'a String>,
+}
+
+/// Why the plan must wait for approval, if it must.
+pub fn approval_reason(resource: &HelmRenderedRelease, risks: &Risks<'_>) -> Option<String> {
+    if let Some(first) = risks.data_loss.first() {
+        return Some(format!("The plan deletes {first}"));
+    }
+    if let Some((first, api)) = risks.removal.zip(risks.unreachable) {
+        return Some(format!("The plan deletes {first}, perhaps only as {api} is unreachable"));
+    }
+    match risks.removal {
+        Some(first) if risks.followed > 0 => {
+            Some(format!("A change in the cluster would delete {first}"))
+        }
+        _ if risks.memo_is_lost => {
+            Some("The release's stored random values are gone, and the plan replaces them".into())
+        }
+        _ if risks.followed > MAX_FOLLOWED => Some(format!(
+            "The cluster has caused {MAX_FOLLOWED} upgrades in a row, which looks like a loop"
+        )),
+        _ if resource.approval() == Approval::Manual && !risks.only_rewrites => {
+            Some("Approval is Manual".into())
+        }
+        _ => None,
+    }
+}
+
+/// The count of upgrades in a row that the cluster has caused, if it causes one more. No time counts as quiet while a
+/// plan waits, or a loop that was stopped would start again by itself.
+pub fn followed(before: &Revision, plan_waits: bool, now: Timestamp) -> u32 {
+    let is_recent = before
+        .since
+        .as_ref()
+        .is_some_and(|since| now.duration_since(since.0).unsigned_abs() < QUICK_SUCCESSION);
+    if is_recent || plan_waits { before.followed.saturating_add(1) } else { 1 }
+}
+
+#[cfg(test)]
+mod tests {
+    use hrr_crd::Spec;
+    use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+    use super::*;
+
+    #[test]
+    fn only_risky_plans_wait_unless_approval_is_manual() {
+        let id = [ObjectId::default()];
+        let api = "metrics.k8s.io/v1beta1".to_owned();
+        let plain = Risks::default;
+        let cases = [
+            (Approval::Automatic, plain(), false),
+            (Approval::Automatic, Risks { removal: id.first(), ..plain() }, false),
+            (Approval::Automatic, Risks { data_loss: &id, ..plain() }, true),
+            (Approval::Automatic, Risks { followed: 5, ..plain() }, false),
+            (Approval::Automatic, Risks { followed: 6, ..plain() }, true),
+            (Approval::Automatic, Risks { followed: 1, removal: id.first(), ..plain() }, true),
+            (Approval::Automatic, Risks { followed: 1, memo_is_lost: true, ..plain() }, true),
+            (Approval::Automatic, Risks { unreachable: Some(&api), ..plain() }, false),
+            (
+                Approval::Automatic,
+                Risks { unreachable: Some(&api), removal: id.first(), ..plain() },
+                true,
+            ),
+            (Approval::Manual, plain(), true),
+            (Approval::Manual, Risks { only_rewrites: true, ..plain() }, false),
+        ];
+        for (index, (approval, risks, waits)) in cases.into_iter().enumerate() {
+            let resource =
+                HelmRenderedRelease::new("a", Spec { approval: Some(approval), ..Spec::default() });
+            assert_eq!(approval_reason(&resource, &risks).is_some(), waits, "case {index}");
+        }
+    }
+
+    #[test]
+    fn a_quiet_spell_ends_a_run_of_upgrades_unless_a_plan_waits() {
+        let before = Revision {
+            followed: 3,
+            since: Some(Time(Timestamp::UNIX_EPOCH)),
+            ..Revision::default()
+        };
+        assert_eq!(
+            [(10, false), (1000, false), (1000, true)].map(|(second, plan_waits)| followed(
+                &before,
+                plan_waits,
+                Timestamp::from_second(second).unwrap()
+            )),
+            [4, 1, 4]
+        );
+    }
+}

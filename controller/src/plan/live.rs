@@ -1,0 +1,106 @@
+//! Reads all that a draft would touch: what exists, whose it is, what would be deleted, and whether it is permitted.
+
+use std::collections::HashSet;
+
+use hrr_crd::ledger::{Action, Revision};
+use hrr_crd::status::{self, Status};
+use hrr_desired::{Draft, Object};
+use hrr_objects::rbac::admin_may;
+use hrr_objects::{ObjectId, Target};
+use hrr_release::{DeletePolicy, Event, Hook};
+use hrr_state::inventory;
+use hrr_state::phase::hook_events;
+use serde_json::Value;
+
+use super::Plan;
+use crate::cluster::Mode;
+use crate::error::Result;
+use crate::helm::apply::apply;
+use crate::helm::crds::{self, CrdChange};
+use crate::helm::objects::{self, Existing};
+use crate::helm::{Release, in_parallel};
+
+/// What the cluster has of a draft.
+pub struct LiveState {
+    /// For each of the draft's objects, the live one.
+    pub objects: Vec<Option<Value>>,
+    /// The release's objects that the draft lacks, which would be deleted.
+    pub removals: Vec<Existing>,
+    /// The draft's CRDs.
+    pub crds: Vec<CrdChange>,
+    /// Volumes and namespaces that would be deleted.
+    pub data_loss: Vec<ObjectId>,
+}
+
+impl LiveState {
+    /// Reads it. `adopted` are the objects listed in the records of a release that is being adopted.
+    pub async fn read(
+        release: &Release,
+        draft: &Draft,
+        revision: &Revision,
+        status: &Status,
+        adopted: Option<&[status::Object]>,
+    ) -> Result<Self> {
+        let wanted = &draft.manifest.objects;
+        let objects = objects::read_claimable(release, wanted, &status.objects).await?;
+        let known = inventory::all(status).chain(adopted.into_iter().flatten());
+        let removals = objects::removals(release, known.collect(), wanted).await?;
+        let removed = removals.iter().map(|gone| gone.target.id.clone());
+        let mut data_loss: Vec<_> = removed.filter(ObjectId::holds_data).collect();
+        for (_, hook, Object { target, .. }) in hook_objects(draft, revision.action) {
+            if target.id.holds_data()
+                && hook.deletes_on(DeletePolicy::BeforeCreation)
+                && release.read(target).await?.is_some()
+            {
+                data_loss.push(target.id.clone());
+            }
+        }
+        // Only a first adoption inherits CRDs. An editor could bring a later one about by spoiling a record.
+        let inherited = adopted.is_some() && !status.ledger.remembers();
+        let crds =
+            crds::compare(release, &draft.manifest.crds, &revision.chart, &status.crds, inherited)
+                .await?;
+        Ok(Self { objects, removals, crds, data_loss })
+    }
+}
+
+/// The objects of the hooks that an action runs, each with its event and hook.
+pub fn hook_objects(
+    draft: &Draft,
+    action: Action,
+) -> impl Iterator<Item = (Event, &Hook, &Object)> {
+    hook_events(action).into_iter().flatten().flat_map(move |event| {
+        draft.record.hooks_for(event).into_iter().flat_map(move |index| {
+            draft.hooks[index].iter().map(move |object| (event, &draft.record.hooks[index], object))
+        })
+    })
+}
+
+/// Finds a missing permission before anything is written, by dry runs of one object of each kind and namespace.
+pub async fn check_permissions(release: &Release, plan: &Plan) -> Result<()> {
+    let resource = &release.resource;
+    let is_granted = |Target { kind, id }: &Target| {
+        resource.service_account_name().is_none()
+            && id.namespace == resource.home()
+            && admin_may("patch", &id.group, &kind.plural)
+    };
+    let mut tried = HashSet::new();
+    let objects =
+        plan.draft.manifest.objects.iter().zip(plan.live.objects.iter().map(Option::as_ref));
+    let hooks = plan.hook_objects().map(|object| (object, None));
+    let uncertain = objects.chain(hooks).filter(|(Object { target, .. }, _)| {
+        let id = &target.id;
+        // Whether a role may be written depends on what it grants, so each one is tried.
+        id.kind.ends_with("Role")
+            || id.kind.ends_with("RoleBinding")
+            || !is_granted(target) && tried.insert((&id.group, &id.kind, &id.namespace))
+    });
+    let trials = uncertain.map(|(object, live)| async move {
+        match apply(release, object, object.body.clone(), live, Mode::DryRun).await {
+            Err(error) if error.is_forbidden() => Err(error),
+            // Any other refusal may be for want of an object that comes first.
+            _ => Ok(()),
+        }
+    });
+    in_parallel(trials.collect()).await.map(drop)
+}

@@ -1,0 +1,86 @@
+//! Applies a chart's CRDs, and keeps them as the deployed chart has them.
+//!
+//! No record need hold a CRD, so it takes a render to know what one should be. A change of a CRD therefore only has the
+//! inputs looked at again, and that leads to [`repair`].
+
+use hrr_crd::{DriftMode, status};
+use hrr_objects::{fields, meta};
+use hrr_state::Reporter;
+use serde_json::Value;
+
+use super::repair::{Repair, try_repair};
+use crate::cluster::Mode;
+use crate::error::{Error, Result};
+use crate::helm::crds::{self, CrdChange};
+use crate::helm::{Release, in_parallel};
+use crate::reconcile::monitor::Monitor;
+use crate::reconcile::publisher::Publisher;
+
+/// Applies those of a plan's CRDs that are to be applied, and watches all of them from now on.
+pub async fn apply(
+    release: &Release,
+    reporter: &mut Reporter,
+    monitor: &mut Monitor,
+    changes: &[CrdChange],
+) -> Result<()> {
+    list_and_watch(reporter, monitor, changes).await;
+    let applied = in_parallel(
+        changes.iter().map(|change| crds::apply(release, change, Mode::Real)).collect(),
+    )
+    .await?;
+    for (index, live) in applied.iter().enumerate() {
+        live.iter().for_each(|live| reporter.set_crd_uid(index, meta(live, "uid")));
+    }
+    Ok(())
+}
+
+/// Puts back those of the deployed chart's CRDs that somebody changed or deleted.
+pub async fn repair(
+    release: &Release,
+    reporter: &mut Reporter,
+    publisher: &mut Publisher,
+    monitor: &mut Monitor,
+    wanted: &[Value],
+    chart: &status::Chart,
+) -> Result<()> {
+    let changes = crds::compare(release, wanted, chart, &reporter.status().crds, false).await?;
+    list_and_watch(reporter, monitor, &changes).await;
+    for (index, change) in changes.iter().enumerate() {
+        let Some(body) = change.body() else { continue };
+        if release.resource.drift_mode() != DriftMode::Repair {
+            reporter.set_crd_message(index, "differs from the chart's");
+            continue;
+        }
+        let live = change.live.as_ref();
+        let mut fields = live.map_or(Vec::new(), |live| fields::differences(body, live));
+        fields.retain(|field| field.starts_with("/spec/"));
+        let write = async {
+            publisher.begin_writes().await?;
+            crds::apply(release, change, Mode::Real).await?.ok_or(Error::Outdated)
+        };
+        match try_repair(
+            reporter,
+            monitor,
+            &change.target,
+            live,
+            &fields,
+            "not as the chart has it",
+            write,
+        )
+        .await?
+        {
+            Repair::Done(live) => reporter.set_crd_uid(index, meta(&live, "uid")),
+            Repair::Paused(message) => reporter.set_crd_message(index, &message),
+        }
+    }
+    Ok(())
+}
+
+async fn list_and_watch(reporter: &mut Reporter, monitor: &mut Monitor, changes: &[CrdChange]) {
+    let left = changes
+        .iter()
+        .filter(|change| change.is_left())
+        .map(|change| change.target.id.name.clone());
+    reporter.set_crds(changes.iter().map(CrdChange::entry).collect(), left.collect());
+    monitor.watch_crds(changes.iter().map(|change| &change.target).collect()).await;
+}

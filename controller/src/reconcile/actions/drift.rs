@@ -1,0 +1,194 @@
+//! Finds and undoes drift of the release's objects.
+//!
+//! A repair reads the object, then the records, and then writes on condition that the object is still as it was read.
+//! Helm's CLI writes its record before it touches an object, so its work is never taken for drift.
+
+use hrr_crd::{DriftMode, status};
+use hrr_desired::{Bodies, Object};
+use hrr_objects::{Target, deleted_at, fields, listing, ownership};
+use hrr_state::Reporter;
+use hrr_state::object::ObjectState;
+use hrr_state::release::ReleaseState;
+use serde_json::Value;
+
+use super::Outcome;
+use super::repair::{Repair, try_repair};
+use crate::cluster::Mode;
+use crate::error::Result;
+use crate::helm::apply::{Purpose, adapt, apply, ignores};
+use crate::helm::{Release, Storage};
+use crate::reconcile::monitor::Monitor;
+use crate::reconcile::publisher::Publisher;
+
+/// The most fields that a message lists.
+const MAX_FIELDS: usize = 3;
+
+/// An object that has just been read.
+pub struct Reading {
+    /// Its place in `status.objects`.
+    pub index: usize,
+    pub target: Target,
+    pub live: Option<Value>,
+}
+
+/// An object that is not as the release has it.
+struct Drift {
+    object: Object,
+    live: Option<Value>,
+    /// What to apply.
+    body: Value,
+    /// JSON pointers. There are none if the object is missing.
+    fields: Vec<String>,
+}
+
+impl Drift {
+    fn describe(&self) -> String {
+        match self.live {
+            Some(_) => format!("changed at {}", listing::join(&self.fields, MAX_FIELDS, ", ")),
+            None => "deleted".into(),
+        }
+    }
+
+    fn note(&self, monitor: &mut Monitor) {
+        monitor.note(&self.object.target.id, self.live.as_ref(), self.describe());
+    }
+}
+
+/// Compares objects with the deployed revision, and repairs or notes those that differ.
+///
+/// An error with one object does not hold up the others, since one of those may be the webhook that it needs.
+pub async fn check(
+    release: &Release,
+    state: ReleaseState,
+    storage: &mut Storage,
+    reporter: &mut Reporter,
+    publisher: &mut Publisher,
+    monitor: &mut Monitor,
+    readings: Vec<Reading>,
+) -> Result<Outcome> {
+    let mut bodies = match state.objects_unchanged(reporter.ledger()) {
+        true => storage.deployed_bodies(release, reporter).await?,
+        false => Bodies::new(),
+    };
+    let mode = release.resource.drift_mode();
+    let (mut drifts, mut failure) = (Vec::new(), None);
+    for Reading { index, target, live } in readings {
+        let (Some(known), reported) =
+            (monitor.object(&target.id), &reporter.status().objects[index])
+        else {
+            continue;
+        };
+        match bodies.remove(&target.id) {
+            Some(body) if live.is_none() && known.has_expired(&body) => {
+                known.note_expired(reported)
+            }
+            Some(body) if mode != DriftMode::Disabled => {
+                match compare(release, known, reported, Object::new(target, body), live).await {
+                    Ok(drift) => drifts.extend(drift),
+                    Err(error) => failure = failure.or(Some(error)),
+                }
+            }
+            _ => known.note(live.as_ref(), String::new()),
+        }
+    }
+    if mode == DriftMode::Report || release.resource.suspend() {
+        drifts.iter().for_each(|drift| drift.note(monitor));
+    } else if !drifts.is_empty()
+        && let Outcome::Reobserve =
+            repair_all(release, storage, reporter, publisher, monitor, drifts).await?
+    {
+        return Ok(Outcome::Reobserve);
+    }
+    failure.map_or(Ok(Outcome::Done), Err)
+}
+
+/// An object's drift. If it has none, that is noted in `known`.
+async fn compare(
+    release: &Release,
+    known: &mut ObjectState,
+    reported: &status::Object,
+    object: Object,
+    live: Option<Value>,
+) -> Result<Option<Drift>> {
+    let is_ignored = ignores(release, &object.target.id);
+    let Some(live) = live else {
+        if is_ignored {
+            known.note_expired(reported);
+            return Ok(None);
+        }
+        return Ok(Some(Drift {
+            body: object.body.clone(),
+            object,
+            live: None,
+            fields: Vec::new(),
+        }));
+    };
+    if let Some(owner) = ownership::owner_of(&live).filter(|_| !release.owns(&live)) {
+        known.note(Some(&live), String::new());
+        known.fail(format!("release {owner} has taken it over"));
+        return Ok(None);
+    }
+    let body = adapt(release, &object, Some(&live), Purpose::Repair).await?;
+    let is_compared = !is_ignored && deleted_at(&live).is_none();
+    let mut fields = if is_compared { fields::differences(&body, &live) } else { Vec::new() };
+    // Only the server knows whether a difference is more than the work of its own defaults and webhooks.
+    if !fields.is_empty() {
+        match apply(release, &object, body.clone(), Some(&live), Mode::DryRun).await {
+            Ok(repaired) => fields = fields::changes(&live, &repaired.live),
+            Err(error) if error.is_transient() => return Err(error),
+            Err(_) => {}
+        }
+    }
+    if fields.is_empty() {
+        known.note(Some(&live), String::new());
+        return Ok(None);
+    }
+    Ok(Some(Drift { object, live: Some(live), body, fields }))
+}
+
+async fn repair_all(
+    release: &Release,
+    storage: &mut Storage,
+    reporter: &mut Reporter,
+    publisher: &mut Publisher,
+    monitor: &mut Monitor,
+    drifts: Vec<Drift>,
+) -> Result<Outcome> {
+    if !storage.confirm(release, reporter.ledger()).await? {
+        return Ok(Outcome::Reobserve);
+    }
+    publisher.begin_writes().await?;
+    let (mut outcome, mut failure) = (Outcome::Done, None);
+    for drift in drifts {
+        let (target, live) = (&drift.object.target, drift.live.as_ref());
+        let write = async {
+            let mut body = drift.body.clone();
+            match live {
+                Some(live) => {
+                    body["metadata"]["resourceVersion"] =
+                        live["metadata"]["resourceVersion"].clone()
+                }
+                // An uninstall may have begun since the records were listed, and would miss this object.
+                None => {
+                    storage.note_recreated(&target.id);
+                    storage.invalidate();
+                    outcome = Outcome::Reobserve;
+                }
+            }
+            Ok(apply(release, &drift.object, body, live, Mode::Real).await?.live)
+        };
+        match try_repair(reporter, monitor, target, live, &drift.fields, &drift.describe(), write)
+            .await
+        {
+            Ok(Repair::Done(live)) => monitor.accept(&target.id, &live),
+            Ok(Repair::Paused(_)) => drift.note(monitor),
+            Err(error) if error.is_race() => outcome = Outcome::Reobserve,
+            Err(error) => {
+                drift.note(monitor);
+                monitor.object(&target.id).into_iter().for_each(ObjectState::invalidate);
+                failure.get_or_insert(error);
+            }
+        }
+    }
+    failure.map_or(Ok(outcome), Err)
+}

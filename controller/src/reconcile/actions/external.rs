@@ -1,0 +1,99 @@
+//! Shares the release with Helm's CLI: what a person did by hand stays done.
+
+use std::time::Duration;
+
+use hrr_crd::{EventReason, OnExternalChange, Reason};
+use hrr_objects::deleted_at;
+use hrr_release::Status;
+use hrr_state::release::Disappearance;
+use hrr_state::{Reporter, inventory};
+use jiff::Timestamp;
+
+use super::{Outcome, Wait};
+use crate::error::{Error, Result};
+use crate::helm::{Release, Storage, memo, objects};
+use crate::reconcile::monitor::Monitor;
+use crate::reconcile::publisher::Publisher;
+
+/// How long the watch gets to bring the news of an uninstall, before the objects are asked.
+const WATCH_LAG: Duration = Duration::from_millis(500);
+
+/// Begins to take a held release back.
+pub fn end_hold(release: &Release, storage: &mut Storage, reporter: &mut Reporter) -> Outcome {
+    if release.resource.on_external_change() == OnExternalChange::Revert {
+        reporter.event(
+            EventReason::Reverting,
+            "The release was changed with Helm, and goes back to the spec",
+        );
+    }
+    reporter.ledger_mut().end_hold();
+    storage.forget_uninstall();
+    Outcome::Replan
+}
+
+pub fn await_cli(until: Timestamp) -> Outcome {
+    let what = "an operation of Helm's CLI on this release to finish";
+    Outcome::Wait(Wait::new(Reason::Progressing, what).until(until))
+}
+
+/// Finds out why all records are gone.
+pub async fn seek_survivors(
+    release: &Release,
+    storage: &mut Storage,
+    reporter: &mut Reporter,
+    monitor: &mut Monitor,
+) -> Result<Outcome> {
+    tokio::time::sleep(WATCH_LAG).await;
+    Ok(match storage.seek_survivors(release, reporter.status()).await? {
+        Disappearance::Uninstalled => Outcome::Done,
+        Disappearance::RecordsDeleted => Outcome::Replan,
+        Disappearance::NeverHere => forget_release(storage, reporter, monitor),
+    })
+}
+
+/// Removes what an uninstall by Helm's CLI missed because the operator was writing, and forgets the release.
+pub async fn sweep(
+    release: &Release,
+    storage: &mut Storage,
+    reporter: &mut Reporter,
+    publisher: &mut Publisher,
+    monitor: &mut Monitor,
+) -> Result<Outcome> {
+    let (was_writing, namespace) =
+        (reporter.ledger().attempt().is_some(), release.resource.target_namespace());
+    let mut targets = objects::deletable(release, inventory::all(reporter.status()))?;
+    targets.retain(|it| {
+        inventory::is_swept(&it.id, storage.was_recreated(&it.id), was_writing, namespace)
+    });
+    let mut left = objects::read_owned(release, targets).await?;
+    left.retain(|object| deleted_at(&object.live).is_none());
+    if !left.is_empty() {
+        // The hold is stored first, or a restart would take these objects for a sign that only the records were deleted.
+        publisher.checkpoint(reporter, "Uninstalling").await?;
+    }
+    // An install writes its record before its objects. So if there is no new record now, these are no new release's.
+    storage.confirm(release, reporter.ledger()).await?;
+    let records = storage.history().in_force().to_vec();
+    if records.iter().any(|entry| entry.status == Status::Uninstalling) {
+        return Err(Error::Outdated);
+    }
+    if records.iter().all(|entry| reporter.ledger().wrote(&entry.uid)) {
+        objects::delete_all(release, left).await?;
+        for entry in &records {
+            storage.delete(release, entry).await?;
+        }
+    }
+    memo::delete_all(release, reporter.status()).await?;
+    Ok(forget_release(storage, reporter, monitor))
+}
+
+fn forget_release(
+    storage: &mut Storage,
+    reporter: &mut Reporter,
+    monitor: &mut Monitor,
+) -> Outcome {
+    storage.forget_release();
+    reporter.forget_release();
+    monitor.forget_release();
+    Outcome::Replan
+}

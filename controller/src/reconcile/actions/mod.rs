@@ -1,0 +1,77 @@
+//! The steps of the state machines in `hrr_state`, as functions.
+//!
+//! An action's parameters are all that it can touch, and each of them changes only through its own methods. An action
+//! that has to wait for something returns [`Outcome::Wait`], which ends the pass and frees its permit. The action is then
+//! called again from its start, so all that it does before a wait must be safe to repeat.
+
+pub mod check;
+pub mod crds;
+mod drift;
+pub mod external;
+mod hooks;
+pub mod open;
+pub mod prepare;
+pub mod prerequisites;
+mod repair;
+pub mod resume;
+mod rollout;
+pub mod uninstall;
+
+use std::time::Duration;
+
+use hrr_crd::Reason;
+use hrr_state::after;
+use jiff::Timestamp;
+
+use crate::error::{Error, Result};
+
+/// How an action ended, unless that was with an error.
+#[must_use]
+pub enum Outcome {
+    /// It has done its job.
+    Done,
+    /// It must be called again once something has happened.
+    Wait(Wait),
+    /// What it was decided on may no longer hold, so the release is observed again.
+    Reobserve,
+    /// It has changed what a plan would be made from, so the inputs are looked at again.
+    Replan,
+    /// It has marked the revision as failed, for this reason.
+    Failed(Error),
+}
+
+/// What an action waits for.
+pub struct Wait {
+    /// The reason for `Ready`.
+    pub reason: Reason,
+    /// The message for `Ready`, yet to be redacted.
+    pub message: String,
+    /// When to call the action again, if no watch has woken the task by then.
+    pub alarm: Option<Timestamp>,
+}
+
+impl Wait {
+    /// A wait for `what`, which ends when a watch wakes the task.
+    pub fn new(reason: Reason, what: &str) -> Self {
+        Self { reason, message: format!("Waiting for {what}"), alarm: None }
+    }
+
+    /// The same, but an error once `timeout` has passed since `start`.
+    pub fn within(timeout: Duration, start: Timestamp, reason: Reason, what: &str) -> Result<Self> {
+        let deadline = after(start, timeout);
+        if deadline <= Timestamp::now() {
+            return Err(Error::Timeout(what.into()));
+        }
+        Ok(Self::new(reason, what).until(deadline))
+    }
+
+    /// Ends the wait at this time at the latest.
+    pub fn until(self, time: Timestamp) -> Self {
+        Self { alarm: self.alarm.into_iter().chain([time]).min(), ..self }
+    }
+
+    /// Ends the wait after this pause at the latest, for something that no watch reports.
+    pub fn polling(self, pause: Duration) -> Self {
+        self.until(after(Timestamp::now(), pause))
+    }
+}

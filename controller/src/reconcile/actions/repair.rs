@@ -1,0 +1,44 @@
+//! One repair of an object or CRD. Repairs back off from another writer that keeps undoing them.
+
+use hrr_crd::EventReason;
+use hrr_objects::{Target, fields};
+use hrr_state::Reporter;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::error::Result;
+use crate::reconcile::monitor::Monitor;
+
+pub enum Repair {
+    /// The object as it now is.
+    Done(Value),
+    /// The message about the other writer.
+    Paused(String),
+}
+
+/// Runs `write`, unless repairs of this target are paused. `fields` are those in which `live` differs, and `drift` says
+/// so in words.
+pub async fn try_repair(
+    reporter: &mut Reporter,
+    monitor: &mut Monitor,
+    target: &Target,
+    live: Option<&Value>,
+    fields: &[String],
+    drift: &str,
+    write: impl Future<Output = Result<Value>>,
+) -> Result<Repair> {
+    let now = Timestamp::now();
+    if let Some(until) = monitor.repairs_paused_until(&target.id, now) {
+        let rival = live.and_then(|live| fields::rival(live, fields));
+        let who =
+            rival.map_or("something else".into(), |rival| format!("the field manager {rival}"));
+        let what = if live.is_some() { "changing" } else { "deleting" };
+        let message = format!("{who} keeps {what} {target}, so repairs have backed off");
+        monitor.pause_repairs(&target.id, until, reporter.redact(&message));
+        return Ok(Repair::Paused(message));
+    }
+    let live = write.await?;
+    monitor.count_repair(&target.id, now);
+    reporter.event(EventReason::DriftRepaired, &format!("{target} was {drift}"));
+    Ok(Repair::Done(live))
+}

@@ -1,0 +1,221 @@
+//! Uninstalls the release of a deleted resource: dependents first, then hooks, custom objects, the rest, hooks and records.
+
+use hrr_crd::{EventReason, Reason};
+use hrr_objects::{Target, deleted_at, ownership, teardown};
+use hrr_release::{Event, Status};
+use hrr_state::deletion::{self, UninstallPhase};
+use hrr_state::peers::Key;
+use hrr_state::phase::current_event;
+use hrr_state::records::{Stage, Stored};
+use hrr_state::{Reporter, after, inventory};
+use jiff::Timestamp;
+
+use super::hooks::{self, Patience};
+use super::{Outcome, Wait};
+use crate::cluster::ApiError;
+use crate::error::{Error, Result};
+use crate::helm::objects::{self, Existing};
+use crate::helm::{Release, Storage, memo, records};
+use crate::reconcile::identity::namespace_is_ending;
+use crate::reconcile::monitor::Monitor;
+use crate::reconcile::peers::Peers;
+use crate::reconcile::publisher::Publisher;
+
+const IN_PROGRESS: &str = "Deletion in progress";
+
+/// Is done once the release is gone, or has turned out to be another resource's.
+pub async fn uninstall(
+    release: &Release,
+    peers: Peers<'_>,
+    storage: &mut Storage,
+    reporter: &mut Reporter,
+    publisher: &mut Publisher,
+    monitor: &mut Monitor,
+) -> Result<Outcome> {
+    match peers.check_claim(release, reporter.ledger(), storage.history()).await {
+        Err(Error::Conflict(_)) => return Ok(Outcome::Done),
+        checked => checked?,
+    }
+    let has_begun =
+        storage.history().newest().is_none_or(|newest| newest.status == Status::Uninstalling);
+    if !has_begun && let Some(wait) = peers.wait_for_dependent(&release.resource) {
+        return Ok(Outcome::Wait(wait));
+    }
+    let mut trusted = mark_uninstalling(release, storage, reporter, publisher).await?;
+    for phase in deletion::remaining(trusted.as_ref()) {
+        let outcome = match (phase, &mut trusted) {
+            (UninstallPhase::Hooks(event), Some(stored)) => {
+                run_hooks(release, peers, storage, reporter, monitor, stored, event).await?
+            }
+            (UninstallPhase::BeginPostHooks, Some(stored)) => {
+                hooks::begin_post_hooks(release, storage, stored, Event::PostDelete).await?;
+                Outcome::Done
+            }
+            (UninstallPhase::Hooks(_) | UninstallPhase::BeginPostHooks, None) => Outcome::Done,
+            (UninstallPhase::DeleteObjects, _) => {
+                delete_objects(release, reporter, monitor).await?
+            }
+            (UninstallPhase::DeleteRecords, _) => {
+                memo::delete_all(release, reporter.status()).await?;
+                for entry in storage.history().0.clone() {
+                    storage.delete(release, &entry).await?;
+                }
+                Outcome::Done
+            }
+        };
+        if let Outcome::Wait(_) = outcome {
+            return Ok(outcome);
+        }
+    }
+    reporter.event(EventReason::Uninstalled, "The release was uninstalled");
+    Ok(Outcome::Done)
+}
+
+/// Says what the deletion of the resource's namespace will not take with it, once that has cost the release its permissions.
+pub fn report_leftovers(release: &Release, reporter: &mut Reporter, error: &Error) {
+    let (home, owner) = (release.resource.home(), release.owner());
+    let records = (owner.namespace != home).then(|| format!("the records of Helm release {owner}"));
+    let outside =
+        inventory::all(reporter.status()).filter(|object| object.namespace != home && !object.keep);
+    let left: Vec<_> =
+        records.into_iter().chain(outside.map(|it| inventory::id_of(it).to_string())).collect();
+    let what = match left.len() {
+        0 => "nothing is left outside it".into(),
+        count => format!("{count} may be left: {}", left.join(", ")),
+    };
+    let key = Key::of(&release.resource.metadata);
+    let note = format!("The permissions of {key} went with its namespace; {what}; {error}");
+    reporter.event(EventReason::UninstallIncomplete, &note);
+}
+
+/// Tells Helm's CLI that the release is being uninstalled. Returns our newest trusted record, whose hooks are run.
+async fn mark_uninstalling(
+    release: &Release,
+    storage: &mut Storage,
+    reporter: &mut Reporter,
+    publisher: &mut Publisher,
+) -> Result<Option<Stored>> {
+    let mut ours = None;
+    for revision in reporter.ledger().written().rev() {
+        if let Some(stored) = storage.trusted(release, revision).await? {
+            ours = Some((stored, revision.action));
+            break;
+        }
+    }
+    let is_marked =
+        |status, stage: Option<Stage>| status == Status::Uninstalling && stage.is_some();
+    let unmarked =
+        storage.history().newest().filter(|it| !is_marked(it.status, it.stage)).map(|it| it.number);
+    if let Some(newest) =
+        unmarked.filter(|&newest| ours.as_ref().is_none_or(|(it, _)| it.entry.number != newest))
+    {
+        // The newest record is not ours. What an upgrade by Helm's CLI added belongs to the release too.
+        let mut listed = records::listed_objects(release, storage.history()).await?;
+        let pending = reporter.ledger().pending_inventory().to_vec();
+        listed.retain(|object| !pending.contains(object));
+        reporter.ledger_mut().set_pending_inventory([pending, listed].concat());
+        publisher.checkpoint(reporter, "Uninstalling").await?;
+        storage.set_status(release, newest, Status::Uninstalling, Some(IN_PROGRESS)).await?;
+    }
+    let Some((mut stored, action)) = ours else { return Ok(None) };
+    if !is_marked(stored.entry.status, stored.entry.stage) {
+        if let Some(event) =
+            current_event(action, stored.entry.stage).filter(|_| stored.entry.status.is_pending())
+        {
+            hooks::clean_up(release, reporter, &stored.record, event).await?;
+        }
+        hrr_state::hooks::reset(&mut stored.record, Event::PreDelete);
+        stored.record.info.status = Status::Uninstalling;
+        stored.record.info.deleted = Some(Timestamp::now());
+        stored.record.info.description = IN_PROGRESS.into();
+        stored.entry.stage = Some(Stage::Objects);
+        storage.save(release, &mut stored).await?;
+    }
+    Ok(Some(stored))
+}
+
+async fn run_hooks(
+    release: &Release,
+    peers: Peers<'_>,
+    storage: &mut Storage,
+    reporter: &mut Reporter,
+    monitor: &mut Monitor,
+    stored: &mut Stored,
+    event: Event,
+) -> Result<Outcome> {
+    let error = match hooks::run(release, storage, reporter, monitor, stored, event, Patience::Full)
+        .await
+    {
+        Err(error) if !error.is_transient() => error,
+        result => return result,
+    };
+    if namespace_is_ending(peers.client, &release.resource).await? {
+        // Nothing can be created in a namespace that is being deleted.
+        reporter.event(EventReason::HookSkipped, &error.to_string());
+    } else if event == Event::PostDelete {
+        // The objects are gone, so there is nothing left to protect by stopping.
+        reporter.event(EventReason::HookFailed, &error.to_string());
+    } else {
+        // The hook may have been meant to save the data, so the uninstall stops, and runs it again later.
+        hrr_state::hooks::reset(&mut stored.record, event);
+        storage.save(release, stored).await?;
+        return Err(error);
+    }
+    Ok(Outcome::Done)
+}
+
+/// Custom objects go first and are awaited, while the controllers that hold their finalizers still run.
+async fn delete_objects(
+    release: &Release,
+    reporter: &mut Reporter,
+    monitor: &mut Monitor,
+) -> Result<Outcome> {
+    let mut targets = objects::deletable(release, inventory::all(reporter.status()))?;
+    targets.sort_by(|a, b| a.id.cmp(&b.id));
+    targets.dedup_by(|a, b| a.id == b.id);
+    let (custom, others): (Vec<_>, Vec<_>) =
+        targets.into_iter().partition(|target| teardown::is_custom(&target.id));
+    let existing = read_unkept(release, custom).await?;
+    let custom: Vec<_> = existing.iter().map(|object| object.target.clone()).collect();
+    for target in &custom {
+        monitor.await_change(target).await;
+    }
+    if let Err(error) = objects::delete_all(release, existing).await {
+        delete_dead_webhooks(release, &error, others).await?;
+        return Err(error);
+    }
+    for Existing { target, live } in read_unkept(release, custom).await? {
+        let finalizers = live["metadata"]["finalizers"].to_string().replace('"', "");
+        let what = format!("{target} to go, which has the finalizers {finalizers}");
+        let since = deleted_at(&live).unwrap_or_else(Timestamp::now);
+        match Wait::within(release.resource.timeout(), since, Reason::Uninstalling, &what) {
+            Ok(wait) => return Ok(Outcome::Wait(wait)),
+            Err(timeout) => reporter.event(EventReason::UninstallIncomplete, &timeout.to_string()),
+        }
+    }
+    objects::delete_all(release, read_unkept(release, others).await?).await?;
+    Ok(Outcome::Done)
+}
+
+/// Deletes the release's own webhooks, if one has not answered for `timeout`. It would block the uninstall for ever.
+async fn delete_dead_webhooks(
+    release: &Release,
+    error: &Error,
+    mut targets: Vec<Target>,
+) -> Result<()> {
+    let deleted = release.resource.metadata.deletion_timestamp.as_ref();
+    let is_overdue = deleted
+        .is_some_and(|deleted| after(deleted.0, release.resource.timeout()) <= Timestamp::now());
+    if !is_overdue || !error.api().is_some_and(ApiError::is_webhook_outage) {
+        return Ok(());
+    }
+    targets.retain(|target| target.id.kind.ends_with("WebhookConfiguration"));
+    objects::delete_all(release, read_unkept(release, targets).await?).await
+}
+
+/// Those of these objects that exist, are the release's, and do not ask to be kept.
+async fn read_unkept(release: &Release, targets: Vec<Target>) -> Result<Vec<Existing>> {
+    let mut owned = objects::read_owned(release, targets).await?;
+    owned.retain(|object| !ownership::kept_on_prune(&object.live));
+    Ok(owned)
+}

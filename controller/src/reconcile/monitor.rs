@@ -1,0 +1,236 @@
+//! The owner of what a task knows of its release's objects and CRDs, and of the watches on them.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use hrr_crd::status::{Health, Status};
+use hrr_objects::{Kind, ObjectId, Target, health};
+use hrr_state::after;
+use hrr_state::backoff::RepairBackoff;
+use hrr_state::inventory::id_of;
+use hrr_state::object::{FirstHealth, ObjectNews, ObjectState, Snapshot};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::cluster::{Inbox, Notice, Subscription, View};
+
+/// Objects that need no pods are healthy within this time of a deploy, and one status then says it all.
+const PROMPT_HEALTH: Duration = Duration::from_millis(300);
+
+/// What the watches have seen.
+#[derive(Default)]
+pub struct News {
+    objects: HashMap<ObjectId, ObjectNews>,
+    crd_changed: bool,
+}
+
+pub struct Monitor {
+    inbox: Inbox<News>,
+    objects: HashMap<ObjectId, Watched>,
+    crds: HashMap<ObjectId, Subscription>,
+    /// Watches on the hooks and deletions that a step waits for.
+    awaited: HashMap<ObjectId, Subscription>,
+    /// Only objects and CRDs that have been repaired have an entry.
+    repairs: HashMap<ObjectId, RepairBackoff>,
+    /// Until when repairs have backed off from another writer, and the message about that.
+    pauses: HashMap<ObjectId, (Timestamp, String)>,
+    first_health: Option<FirstHealth>,
+    quiet_until: Option<Timestamp>,
+}
+
+struct Watched {
+    state: ObjectState,
+    kind: Arc<Kind>,
+    _subscription: Subscription,
+}
+
+impl Monitor {
+    pub fn new(inbox: Inbox<News>) -> Self {
+        Self {
+            inbox,
+            objects: HashMap::new(),
+            crds: HashMap::new(),
+            awaited: HashMap::new(),
+            repairs: HashMap::new(),
+            pauses: HashMap::new(),
+            first_health: None,
+            quiet_until: None,
+        }
+    }
+
+    /// Forgets a release that no longer exists.
+    pub fn forget_release(&mut self) {
+        *self = Self::new(self.inbox.clone());
+    }
+
+    /// Watches one of the release's objects. Returns whether it was watched already.
+    pub async fn watch(&mut self, target: &Target) -> bool {
+        if self
+            .objects
+            .get(&target.id)
+            .is_some_and(|it| it.kind.api_version == target.kind.api_version)
+        {
+            return true;
+        }
+        let id = target.id.clone();
+        let write = move |news: &mut News, notice: Notice<'_>| {
+            let seen = match notice {
+                Notice::Changed(live) => ObjectNews::Changed(Snapshot::of(live)),
+                Notice::Deleted(last) => ObjectNews::Deleted(health::of(last)),
+                Notice::Gap => ObjectNews::Lost,
+            };
+            news.objects.insert(id.clone(), seen);
+        };
+        let _subscription = self.inbox.subscribe(target, View::Managed, write).await;
+        let watched =
+            Watched { state: ObjectState::default(), kind: target.kind.clone(), _subscription };
+        self.objects.insert(target.id.clone(), watched);
+        false
+    }
+
+    /// Stops watching every object but these, which must all be watched.
+    pub fn retain(&mut self, targets: &[&Target]) {
+        if self.objects.len() > targets.len() {
+            let wanted: HashSet<_> = targets.iter().map(|target| &target.id).collect();
+            self.objects.retain(|id, _| wanted.contains(id));
+            self.repairs.retain(|id, _| id.is_crd() || wanted.contains(id));
+            self.pauses.retain(|id, _| id.is_crd() || wanted.contains(id));
+        }
+    }
+
+    /// What is known of an object, if it is watched.
+    pub fn object(&mut self, id: &ObjectId) -> Option<&mut ObjectState> {
+        self.objects.get_mut(id).map(|watched| &mut watched.state)
+    }
+
+    /// Notes a live object as being what the release wants.
+    pub fn accept(&mut self, id: &ObjectId, live: &Value) {
+        self.pauses.remove(id);
+        self.note(id, Some(live), String::new());
+    }
+
+    /// Notes how an object was found, and how that differs from the release.
+    pub fn note(&mut self, id: &ObjectId, live: Option<&Value>, drift: String) {
+        self.object(id).into_iter().for_each(|state| state.note(live, drift.clone()));
+    }
+
+    /// Takes in the watches' news of objects. An object whose pause has ended is stale too.
+    pub fn read_news(&mut self, now: Timestamp) {
+        let news = std::mem::take(&mut self.inbox.open().objects);
+        for (id, seen) in news {
+            if let Some(state) = self.object(&id) {
+                state.take_in(seen);
+            }
+        }
+        self.pauses.retain(|id, (until, _)| {
+            let Some(Watched { state, .. }) = self.objects.get_mut(id) else { return true };
+            if *until <= now {
+                state.invalidate();
+            }
+            !state.is_stale()
+        });
+    }
+
+    /// Makes the next check read every object, and allows repairs again.
+    pub fn invalidate(&mut self) {
+        self.objects.values_mut().for_each(|watched| watched.state.invalidate());
+        self.repairs.clear();
+    }
+
+    /// Watches these CRDs and no others.
+    pub async fn watch_crds(&mut self, targets: Vec<&Target>) {
+        self.pauses.retain(|id, _| !id.is_crd());
+        let mut before = std::mem::take(&mut self.crds);
+        for target in targets {
+            let write = |news: &mut News, notice: Notice<'_>| {
+                // The first generation is the one that was just created, or read.
+                news.crd_changed |=
+                    !matches!(notice, Notice::Changed(crd) if crd["metadata"]["generation"] == 1);
+            };
+            let subscription = match before.remove(&target.id) {
+                Some(subscription) => subscription,
+                None => self.inbox.subscribe(target, View::Metadata, write).await,
+            };
+            self.crds.insert(target.id.clone(), subscription);
+        }
+    }
+
+    /// Whether a CRD has changed, or its pause has ended, since this was last asked.
+    pub fn take_crd_change(&mut self, now: Timestamp) -> bool {
+        let ended = self.pauses.extract_if(|id, (until, _)| id.is_crd() && *until <= now).count();
+        std::mem::take(&mut self.inbox.open().crd_changed) || ended > 0
+    }
+
+    /// Wakes the task on any change of this object, until [`Self::stop_awaiting`].
+    pub async fn await_change(&mut self, target: &Target) {
+        if !self.awaited.contains_key(&target.id) {
+            let view = View::Namespace(target.id.namespace.clone());
+            self.awaited
+                .insert(target.id.clone(), self.inbox.subscribe(target, view, |_, _| {}).await);
+        }
+    }
+
+    pub fn stop_awaiting(&mut self) {
+        self.awaited = HashMap::new();
+    }
+
+    /// When an object or CRD may be repaired again, if not now.
+    pub fn repairs_paused_until(&self, id: &ObjectId, now: Timestamp) -> Option<Timestamp> {
+        self.repairs.get(id)?.paused_until(now)
+    }
+
+    pub fn count_repair(&mut self, id: &ObjectId, now: Timestamp) {
+        self.repairs.entry(id.clone()).or_default().count(now);
+    }
+
+    /// Notes that a repair is put off, and has it looked at again then. `message` must be redacted.
+    pub fn pause_repairs(&mut self, id: &ObjectId, until: Timestamp, message: String) {
+        self.pauses.insert(id.clone(), (until, message));
+    }
+
+    /// The message about one of the other writers that repairs have backed off from.
+    pub fn contest(&self) -> Option<&str> {
+        self.pauses.values().map(|(_, message)| message.as_str()).min()
+    }
+
+    /// Notes that a revision has just been deployed.
+    pub fn deployed(&mut self, now: Timestamp) {
+        self.first_health = None;
+        self.quiet_until = Some(after(now, PROMPT_HEALTH));
+    }
+
+    pub fn set_first_health(&mut self, first_health: FirstHealth) {
+        self.first_health = Some(first_health);
+    }
+
+    /// Whether the deployed revision has had its `timeout`, and has never been healthy.
+    pub fn is_overdue(&self) -> bool {
+        self.first_health == Some(FirstHealth::Overdue)
+    }
+
+    /// Until when a status about the last deploy would be premature.
+    pub fn quiet_until(&self) -> Option<Timestamp> {
+        self.quiet_until
+    }
+
+    /// Whether each object that status does not call healthy only waits for its controller to see the latest change.
+    pub fn awaits_controllers(&self, status: &Status) -> bool {
+        let mut unhealthy =
+            status.objects.iter().filter(|object| object.health != Some(Health::Healthy));
+        unhealthy.all(|object| {
+            self.objects.get(&id_of(object)).is_some_and(|it| it.state.is_unobserved())
+        })
+    }
+
+    /// The times at which the task must wake for its objects.
+    pub fn alarms(&self) -> impl Iterator<Item = Timestamp> {
+        let deadline = if let Some(FirstHealth::Awaited(deadline)) = self.first_health {
+            Some(deadline)
+        } else {
+            None
+        };
+        let diagnoses = self.objects.values().filter_map(|watched| watched.state.diagnosis_due());
+        diagnoses.chain(self.pauses.values().map(|(until, _)| *until)).chain(deadline)
+    }
+}

@@ -1,0 +1,2 @@
+rich: true
+ratio: 0.5

@@ -1,0 +1,3 @@
+{{- define "golden.token" -}}
+{{ randAlphaNum 12 }}
+{{- end }}

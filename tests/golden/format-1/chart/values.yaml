@@ -1,0 +1,2 @@
+rich: false
+extra: true
