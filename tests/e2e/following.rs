@@ -175,17 +175,26 @@ fn a_busy_lookup_does_not_hasten_the_retries_of_a_failed_hook() {
     let clock = t.install("clock", &chart("2.0.0", &[&echo]), json!({}));
     clock.wait_ready(1);
     release.wait_reason("HookFailed");
-    let started = std::time::Instant::now();
-    for step in 2..=5 {
+    // However slow the machine, the pauses double until three changes have been acted on within one.
+    let mut within_a_pause = 0;
+    for step in 2.. {
+        let changed = jiff::Timestamp::now();
         t.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "input"}, "data": {"unread": step.to_string()}}));
         t.apply_yaml(&config_map("clock", &step.to_string()));
         clock.wait_ready(step);
+
+        let is_run = |call: &Call| call.resource == "jobs" && call.verb != "delete";
+        let runs: Vec<_> =
+            t.writes().into_iter().filter(is_run).map(|call| call.received).collect();
+        let pause_end = |run: usize| runs[run] + std::time::Duration::from_secs(5 << run);
+        assert!((1..runs.len()).all(|run| runs[run] >= pause_end(run - 1)), "it ran at {runs:?}");
+        let last = runs.len() - 1;
+        within_a_pause +=
+            u32::from(runs[last] < changed && jiff::Timestamp::now() < pause_end(last));
+        if within_a_pause == 3 {
+            break;
+        }
     }
-    let runs =
-        t.writes().iter().filter(|call| call.resource == "jobs" && call.verb != "delete").count();
-    // Backoff alone allows a run 5, 15, 35 ... seconds after the first. One more is slack for a slow start.
-    let allowed = 2 + (started.elapsed().as_secs() / 5 + 1).ilog2() as usize;
-    assert!((1..=allowed).contains(&runs), "{runs} runs in {:?}", started.elapsed());
 }
 
 #[test]

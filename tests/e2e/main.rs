@@ -11,6 +11,7 @@ mod capabilities;
 mod confinement;
 mod corpus;
 mod day_to_day;
+mod events;
 mod failures;
 mod faults;
 mod following;

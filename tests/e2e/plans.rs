@@ -56,6 +56,22 @@ fn diff_shows_what_a_failed_revision_has_yet_to_do() {
 }
 
 #[test]
+fn diff_shows_the_adoption_that_follows_when_only_the_records_were_deleted() {
+    let t = Test::private();
+    let setup = hook(&job("setup", "a"), "pre-install");
+    let release = t.install("app", &chart("1.0.0", &[&config_map("kept", "1"), &setup]), json!({}));
+    release.wait_ready(1);
+    t.operator().stop().must();
+    t.delete("Secret", "sh.helm.release.v1.app.v1");
+
+    let adoption = report(&diff_of(&t, &release.get(), "-o json", 0));
+    assert_eq!((&adoption["action"], &adoption["revision"]), (&json!("Adopt"), &json!(1)));
+    t.delete("ConfigMap", "kept");
+    let install = report(&diff_of(&t, &release.get(), "-o json", 1));
+    assert_eq!(changes(&install), ["add ConfigMap kept", "hook Job setup"]);
+}
+
+#[test]
 fn diff_shows_every_kind_of_change_and_makes_none() {
     let t = Test::new();
     let (group, account) = (t.group(), json!({"serviceAccountName": t.deployer()}));

@@ -36,6 +36,8 @@ pub struct Call {
     pub uri: String,
     /// The HTTP status of the answer.
     pub status: u16,
+    /// When the server got it.
+    pub received: jiff::Timestamp,
 }
 
 impl Call {
@@ -131,6 +133,7 @@ struct Event {
     request_uri: String,
     object_ref: ObjectRef,
     response_status: Status,
+    request_received_timestamp: jiff::Timestamp,
 }
 
 #[derive(Default, Deserialize)]
@@ -169,6 +172,7 @@ impl From<Event> for Call {
             name,
             uri: event.request_uri,
             status: event.response_status.code,
+            received: event.request_received_timestamp,
         }
     }
 }

@@ -1,20 +1,22 @@
 //! One resource's task. It sleeps until a watch or an alarm wakes it, takes a permit, and makes a pass: it observes,
 //! decides the next step and has an action take it, until nothing is left to do, and then reports.
+//!
+//! [`advance`] has the steps of a resource that exists, and [`finalize`] those of one that is being deleted.
+
+mod advance;
+mod finalize;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use hrr_crd::ledger::Revision;
+use hrr_crd::HelmRenderedRelease;
 use hrr_crd::status::Health;
-use hrr_crd::{HelmRenderedRelease, OnFailure};
 use hrr_desired::changed_answers;
 use hrr_objects::Catalog;
 use hrr_state::backoff::{Backoff, Remedy};
 use hrr_state::conditions::{ConditionInputs, NotReady};
-use hrr_state::deletion::{self, DeletionFacts, DeletionStep};
-use hrr_state::next::{self, Facts, Step};
 use hrr_state::peers::Key;
 use hrr_state::release::ReleaseState;
 use hrr_state::{Reporter, after};
@@ -23,10 +25,9 @@ use kube::ResourceExt;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::Instrument;
 
-use super::actions::check::{BlockedUpgrade, check_objects};
-use super::actions::resume::{Progress, resume};
-use super::actions::{Outcome, Wait, crds, external, open, prepare, prerequisites, uninstall};
-use super::inputs::{Found, InputTracker};
+use super::actions::Wait;
+use super::actions::resume::Progress;
+use super::inputs::InputTracker;
 use super::monitor::Monitor;
 use super::publisher::Publisher;
 use super::runtime::{Mailbox, Tenant};
@@ -34,15 +35,10 @@ use super::{Context, identity};
 use crate::cluster::Inbox;
 use crate::error::{Doing, Error, Result};
 use crate::helm::{Release, Storage};
-use crate::operator::CrdState;
 
-/// A pass that has not come to rest after so many steps makes way for others, for [`AFTER_MAX_STEPS`].
-const MAX_STEPS: usize = 24;
-const AFTER_MAX_STEPS: Duration = Duration::from_secs(1);
 const AFTER_PANIC: Duration = Duration::from_secs(60);
 /// The first pause before a new RoleBinding is relied on.
 const BINDING_POLL: Duration = Duration::from_millis(20);
-const WAY_OUT: &str = "; to delete the resource and leave the release, set deletionPolicy: Orphan";
 
 /// All of a task's state. It is only a cache: what a restart needs is in the resource's status, the records and the memos.
 pub struct Worker {
@@ -265,264 +261,6 @@ impl Worker {
         }
         self.inputs.recall_secrets(&self.release, &mut self.reporter).await?;
         Ok(state)
-    }
-
-    /// Takes steps until there is nothing to do but wait.
-    async fn advance(&mut self, pass: &mut Pass) -> Result<()> {
-        // A lost field can hide a change as well as cause one, so this check does not wait for a deploy.
-        if self.cx.own_crd.may_have_lost_fields(&self.release.resource).await
-            && self.publisher.check_schema().await? == CrdState::Deleting
-        {
-            return Ok(());
-        }
-        for _ in 0..MAX_STEPS {
-            let state = self.observe().await?;
-            let step = next::next(&self.facts(state, pass.wait.is_some()));
-            tracing::debug!(?state, ?step);
-            if let Step::Hold(_) = step {
-                pass.wait = None;
-            }
-            match self.perform(step, state).await {
-                Ok(Outcome::Done) if matches!(step, Step::CheckObjects | Step::Rest) => {
-                    return Ok(());
-                }
-                Ok(Outcome::Done | Outcome::Reobserve) => {}
-                Ok(Outcome::Replan) => self.replan(),
-                Ok(Outcome::Wait(wait)) => pass.wait = Some(wait),
-                Ok(Outcome::Failed(error)) => {
-                    self.reporter
-                        .ledger()
-                        .attempt()
-                        .inspect(|attempt| self.cx.metrics.count_failure(attempt.action));
-                    self.record_failure(&error, "");
-                    // A new spec or a rollback does not wait for the pause.
-                    if self.inputs.is_behind()
-                        || self.rollback_target(ReleaseState::Failed).is_some()
-                    {
-                        self.replan();
-                    }
-                }
-                // A check that fails must not put off a deploy, so it begins no pause.
-                Err(error) if step == Step::CheckObjects => return Err(error),
-                Err(error) => self.record_failure(&error, ""),
-            }
-        }
-        pass.alarm = Some(after(Timestamp::now(), AFTER_MAX_STEPS));
-        Ok(())
-    }
-
-    fn facts(&self, state: ReleaseState, is_waiting: bool) -> Facts {
-        let (resource, ledger, now) =
-            (&self.release.resource, self.reporter.ledger(), Timestamp::now());
-        Facts {
-            state,
-            remembers: ledger.remembers(),
-            hold: ledger.hold().map(|hold| hold.cause),
-            hold_is_over: next::hold_is_over(resource, ledger),
-            suspended: resource.suspend(),
-            paused: is_waiting || self.backoff.paused_until(now).is_some(),
-            should_roll_back: self.rollback_target(state).is_some(),
-            finding: self.inputs.finding(),
-            inputs_due: self.inputs.is_due(now),
-            now,
-        }
-    }
-
-    fn rollback_target(&self, state: ReleaseState) -> Option<&Revision> {
-        let target =
-            next::rollback_target(state, self.reporter.ledger(), self.monitor.is_overdue())?;
-        (self.release.resource.on_failure() == OnFailure::Rollback
-            && self.storage.has_usable(target))
-        .then_some(target)
-    }
-
-    /// Calls the step's action, with the state that it may touch.
-    async fn perform(&mut self, step: Step, state: ReleaseState) -> Result<Outcome> {
-        let rollback_target =
-            self.rollback_target(state).filter(|_| step == Step::RollBack).cloned();
-        let Self {
-            cx,
-            release,
-            storage,
-            reporter,
-            publisher,
-            inputs,
-            monitor,
-            progress,
-            backoff,
-            ..
-        } = self;
-        match step {
-            Step::Rest => reporter.show_held_revision(storage.history()),
-            Step::Hold(cause) => {
-                reporter.begin_hold(cause, release.resource.metadata.generation);
-                reporter.show_held_revision(storage.history());
-                monitor.invalidate();
-                inputs.take_found();
-                backoff.clear();
-            }
-            Step::EndHold => {
-                inputs.set_behind(true);
-                return Ok(external::end_hold(release, storage, reporter));
-            }
-            Step::AwaitCli(until) => return Ok(external::await_cli(until)),
-            Step::SeekSurvivors => {
-                return external::seek_survivors(release, storage, reporter, monitor).await;
-            }
-            Step::Sweep => {
-                return external::sweep(release, storage, reporter, publisher, monitor)
-                    .await
-                    .inspect(|_| backoff.clear());
-            }
-            Step::Prepare => {
-                return prepare::prepare(
-                    release,
-                    state,
-                    storage.history(),
-                    cx.peers(),
-                    reporter,
-                    inputs,
-                    backoff,
-                )
-                .await;
-            }
-            Step::RepairCrds => {
-                let Some(Found::Crds(wanted, chart)) = inputs.take_found() else {
-                    return Err(Error::Outdated);
-                };
-                let repaired =
-                    crds::repair(release, reporter, publisher, monitor, &wanted, &chart).await;
-                inputs.looked(repaired.as_ref().err());
-                repaired?;
-                prepare::settle(release, state, reporter, inputs, backoff);
-            }
-            Step::ApplyPrerequisites => {
-                let Some(Found::Plan(mut plan)) = inputs.take_found() else {
-                    return Err(Error::Outdated);
-                };
-                let outcome =
-                    prerequisites::apply(release, reporter, publisher, monitor, &mut plan).await?;
-                inputs.set_found(Found::Plan(plan));
-                return Ok(outcome);
-            }
-            Step::Deploy => {
-                let Some(Found::Plan(plan)) = inputs.take_found() else {
-                    return Err(Error::Outdated);
-                };
-                backoff.dismiss();
-                let opened =
-                    open::deploy(release, state, storage, reporter, publisher, *plan).await;
-                inputs.plan_used(release.resource.interval(), opened.is_ok());
-                *progress = opened?;
-            }
-            Step::Retry => {
-                inputs.take_found();
-                *progress = open::retry(release, storage, reporter, publisher).await?;
-            }
-            Step::RollBack => {
-                let target = rollback_target.ok_or(Error::Outdated)?;
-                if let Some(opened) =
-                    open::roll_back(release, storage, reporter, publisher, target).await?
-                {
-                    *progress = opened;
-                    backoff.dismiss();
-                }
-            }
-            Step::Resume => {
-                let outcome =
-                    resume(release, storage, reporter, monitor, progress, inputs.is_behind())
-                        .await?;
-                if let Outcome::Done = outcome {
-                    backoff.clear();
-                }
-                return Ok(outcome);
-            }
-            Step::CheckObjects => {
-                let blocked = if inputs.is_fetching() {
-                    BlockedUpgrade::Fetching
-                } else {
-                    BlockedUpgrade::Waiting
-                };
-                let blocked = backoff.awaits(Remedy::Deletion).then_some(blocked);
-                return check_objects(
-                    release, state, storage, reporter, publisher, monitor, blocked,
-                )
-                .await;
-            }
-        }
-        Ok(Outcome::Done)
-    }
-
-    /// The pass for a resource that is being deleted.
-    async fn finalize(&mut self, pass: &mut Pass) -> Result<()> {
-        if self.publisher.has_finalizer() {
-            match self.take_deletion_step().await {
-                Ok(None) => return Ok(()),
-                Ok(Some(Outcome::Wait(wait))) => {
-                    pass.wait = Some(wait);
-                    return Ok(());
-                }
-                Ok(Some(_)) => {}
-                Err(error) if error.is_race() => return Err(error),
-                // The permissions are going with the namespace, and will not come back.
-                Err(error)
-                    if error.is_forbidden()
-                        && identity::namespace_is_ending(
-                            &self.cx.client,
-                            &self.release.resource,
-                        )
-                        .await? =>
-                {
-                    uninstall::report_leftovers(&self.release, &mut self.reporter, &error);
-                }
-                Err(error) => {
-                    self.record_failure(&error, WAY_OUT);
-                    return Ok(());
-                }
-            }
-            // The task ends as soon as the resource is gone, so its events go first.
-            self.publisher.post_events(&mut self.reporter).await;
-            self.publisher.set_finalizer(false).await?;
-        }
-        pass.is_let_go = true;
-        Ok(())
-    }
-
-    /// `None` if the step is to rest. The resource is let go after any other outcome but a wait.
-    async fn take_deletion_step(&mut self) -> Result<Option<Outcome>> {
-        let ledger = self.reporter.ledger();
-        let first = deletion::first_step(DeletionFacts {
-            policy: self.release.resource.deletion_policy(),
-            crd_deleting: self.cx.own_crd.state() == CrdState::Deleting,
-            may_have_release: ledger.remembers() || ledger.intent().is_some(),
-            paused: self.backoff.paused_until(Timestamp::now()).is_some(),
-            uninstall_seen: self.storage.saw_uninstall(ledger),
-        });
-        let step = match first {
-            Some(step) => step,
-            None if self.publisher.check_schema().await? == CrdState::Deleting => {
-                DeletionStep::LetGo
-            }
-            None => {
-                // Nothing corrects this observation afterwards, so it must show a revision that Helm's CLI has just begun.
-                self.storage.invalidate();
-                deletion::next_step(self.observe().await?, self.reporter.ledger(), Timestamp::now())
-            }
-        };
-        tracing::debug!(?step);
-        let Self { cx, release, storage, reporter, publisher, monitor, .. } = self;
-        Ok(Some(match step {
-            DeletionStep::Rest => return Ok(None),
-            DeletionStep::LetGo => Outcome::Done,
-            DeletionStep::AwaitCli(until) => external::await_cli(until),
-            DeletionStep::Sweep => {
-                external::sweep(release, storage, reporter, publisher, monitor).await?
-            }
-            DeletionStep::Uninstall => {
-                uninstall::uninstall(release, cx.peers(), storage, reporter, publisher, monitor)
-                    .await?
-            }
-        }))
     }
 
     /// Notes that a step failed. `advice` is added to the message in status.
