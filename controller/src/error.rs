@@ -6,7 +6,7 @@ use std::time::Duration;
 use hrr_crd::Reason;
 use hrr_objects::{ObjectId, refusal};
 use hrr_render::Limit;
-use hrr_state::backoff::{Failure, Remedy, Retry};
+use hrr_state::backoff::{Failure, Remedy, RetryDelay};
 use hrr_state::conditions::NotReady;
 
 use crate::cluster::ApiError;
@@ -75,7 +75,7 @@ pub enum Error {
     Timeout(String),
     /// A fault that should pass has outlasted `spec.timeout`.
     #[error("timed out waiting for a fault to pass: {0}")]
-    Outage(String),
+    LastingFault(String),
     /// The resource may have been written while its CRD lacked fields.
     #[error("{0}")]
     LostFields(String),
@@ -86,35 +86,38 @@ pub enum Error {
 
 impl Error {
     /// The reason for the `Ready` condition, and when to try again.
-    pub fn class(&self) -> (Reason, Retry) {
+    pub fn class(&self) -> (Reason, RetryDelay) {
         use hrr_desired::Error::*;
         match self {
-            Self::Api { cause, .. } if cause.is_forbidden() => (Reason::Forbidden, Retry::Often),
-            Self::Api { cause, .. } if cause.is_transient() => (Reason::Retrying, Retry::Soon),
-            Self::Api { .. } => (Reason::Rejected, Retry::Rarely),
+            Self::Api { cause, .. } if cause.is_forbidden() => {
+                (Reason::Forbidden, RetryDelay::Often)
+            }
+            Self::Api { cause, .. } if cause.is_transient() => (Reason::Retrying, RetryDelay::Soon),
+            Self::Api { .. } => (Reason::Rejected, RetryDelay::Rarely),
             Self::Desired(Unreachable(_) | Render(hrr_render::Error::NoThread(_)))
             | Self::SlowSchema
-            | Self::Outdated => (Reason::Retrying, Retry::Soon),
-            Self::Source(_) => (Reason::SourceFailed, Retry::Often),
-            Self::MissingCredentials(_) => (Reason::SourceFailed, Retry::AfterChange),
-            Self::Desired(MissingValues(_)) => (Reason::ValuesMissing, Retry::AfterChange),
-            // A busy machine or API server can make a render late.
-            Self::Desired(Render(hrr_render::Error::OverBudget(Limit::Time, _)))
-            | Self::SlowLookups(_) => (Reason::RenderFailed, Retry::Rarely),
-            Self::Desired(Values { .. } | Render(_) | Manifest(_)) => {
-                (Reason::RenderFailed, Retry::AfterChange)
+            | Self::Outdated => (Reason::Retrying, RetryDelay::Soon),
+            Self::Source(_) => (Reason::SourceFailed, RetryDelay::Often),
+            Self::MissingCredentials(_) => (Reason::SourceFailed, RetryDelay::AfterChange),
+            Self::Desired(MissingValues(_)) => (Reason::ValuesMissing, RetryDelay::AfterChange),
+            // A busy machine can make a render late.
+            Self::Desired(Render(hrr_render::Error::OverBudget(Limit::Time, _))) => {
+                (Reason::RenderFailed, RetryDelay::Rarely)
             }
-            Self::Desired(UnknownKind(_)) => (Reason::UnknownKind, Retry::AfterChange),
-            Self::Desired(Record(_)) => (Reason::RecordFailed, Retry::AfterChange),
-            Self::Conflict(_) => (Reason::Conflict, Retry::Often),
-            Self::MissingNamespace(_) => (Reason::NamespaceMissing, Retry::Often),
-            Self::Cycle(_) => (Reason::DependencyCycle, Retry::Often),
-            Self::Crd { .. } => (Reason::CRDFailed, Retry::Rarely),
-            Self::Immutable { .. } => (Reason::ImmutableField, Retry::AfterChange),
-            Self::Hook(_) => (Reason::HookFailed, Retry::Rarely),
-            Self::Timeout(_) => (Reason::TimedOut, Retry::Rarely),
-            Self::Outage(_) => (Reason::TimedOut, Retry::Often),
-            Self::LostFields(_) => (Reason::FieldsMayBeLost, Retry::AfterChange),
+            Self::Desired(Values { .. } | Render(_) | Manifest(_)) | Self::SlowLookups(_) => {
+                (Reason::RenderFailed, RetryDelay::AfterChange)
+            }
+            Self::Desired(UnknownKind(_)) => (Reason::UnknownKind, RetryDelay::AfterChange),
+            Self::Desired(Record(_)) => (Reason::RecordFailed, RetryDelay::AfterChange),
+            Self::Conflict(_) => (Reason::Conflict, RetryDelay::Often),
+            Self::MissingNamespace(_) => (Reason::NamespaceMissing, RetryDelay::Often),
+            Self::Cycle(_) => (Reason::DependencyCycle, RetryDelay::Often),
+            Self::Crd { .. } => (Reason::CRDFailed, RetryDelay::Rarely),
+            Self::Immutable { .. } => (Reason::ImmutableField, RetryDelay::AfterChange),
+            Self::Hook(_) => (Reason::HookFailed, RetryDelay::Rarely),
+            Self::Timeout(_) => (Reason::TimedOut, RetryDelay::Rarely),
+            Self::LastingFault(_) => (Reason::TimedOut, RetryDelay::Often),
+            Self::LostFields(_) => (Reason::FieldsMayBeLost, RetryDelay::AfterChange),
         }
     }
 
@@ -139,7 +142,7 @@ impl Error {
 
     /// Whether the fault is likely to pass by itself.
     pub fn is_transient(&self) -> bool {
-        self.class().1 == Retry::Soon
+        self.class().1 == RetryDelay::Soon
     }
 
     /// Whether somebody else wrote first, so that looking again is all that it takes.
@@ -217,10 +220,13 @@ mod tests {
     #[test]
     fn only_a_render_that_ran_out_of_time_is_tried_again() {
         let retry = |cause| Error::from(hrr_desired::Error::Render(cause)).class().1;
-        assert_eq!(retry(hrr_render::Error::OverBudget(Limit::Time, String::new())), Retry::Rarely);
+        assert_eq!(
+            retry(hrr_render::Error::OverBudget(Limit::Time, String::new())),
+            RetryDelay::Rarely
+        );
         assert_eq!(
             retry(hrr_render::Error::OverBudget(Limit::Steps, String::new())),
-            Retry::AfterChange
+            RetryDelay::AfterChange
         );
     }
 
@@ -230,6 +236,6 @@ mod tests {
         assert!(
             !refusal(500, "failed to create typed patch object: expected string").is_transient()
         );
-        assert_eq!(refusal(403, "exceeded quota").class(), (Reason::Rejected, Retry::Rarely));
+        assert_eq!(refusal(403, "exceeded quota").class(), (Reason::Rejected, RetryDelay::Rarely));
     }
 }

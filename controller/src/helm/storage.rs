@@ -21,7 +21,7 @@ use crate::error::{Doing, Error, Result};
 
 /// What the watch on the records has seen.
 #[derive(Default)]
-pub struct News {
+pub struct StorageNews {
     /// By the UID of each record's Secret.
     records: BTreeMap<String, RecordNews>,
     has_gap: bool,
@@ -58,17 +58,17 @@ pub struct Storage {
     altered: Option<u32>,
     /// The objects that were created since the release was last known to exist. An uninstall may have missed them.
     recreated: HashSet<ObjectId>,
-    watch: Option<(Inbox<News>, Subscription)>,
+    watch: Option<(Inbox<StorageNews>, Subscription)>,
 }
 
 impl Storage {
     /// Starts to watch the records, unless it does already.
-    pub async fn watch(&mut self, release: &Release, inbox: impl FnOnce() -> Inbox<News>) {
+    pub async fn watch(&mut self, release: &Release, inbox: impl FnOnce() -> Inbox<StorageNews>) {
         if self.watch.is_some() {
             return;
         }
         let (inbox, owner) = (inbox(), release.owner());
-        let write = |news: &mut News, notice: Notice<'_>| match notice {
+        let write = |news: &mut StorageNews, notice: Notice<'_>| match notice {
             Notice::Changed(secret) | Notice::Deleted(secret) => {
                 let deleted = matches!(notice, Notice::Deleted(_));
                 let seen = Entry::of(secret)
@@ -103,7 +103,7 @@ impl Storage {
             self.deletion_seen = false;
         }
         if state == ReleaseState::Deployed {
-            self.recreated.clear();
+            self.recreated = HashSet::new();
         }
         Ok(state)
     }
@@ -124,10 +124,10 @@ impl Storage {
         if self.saw_uninstall(&status.ledger) {
             return Ok(Disappearance::Uninstalled);
         }
-        let mut witnesses = objects::deletable(release, inventory::witnesses(status))?;
-        witnesses.retain(|target| !self.was_recreated(&target.id));
-        let can_tell = !witnesses.is_empty();
-        let left = objects::read_owned(release, witnesses).await?;
+        let mut common = objects::deletable(release, inventory::common_objects(status))?;
+        common.retain(|target| !self.was_recreated(&target.id));
+        let can_tell = !common.is_empty();
+        let left = objects::read_owned(release, common).await?;
         let any_left =
             can_tell.then(|| left.iter().any(|object| deleted_at(&object.live).is_none()));
         let why = Disappearance::of(any_left, self.deletion_seen, &status.ledger);
@@ -160,7 +160,7 @@ impl Storage {
     /// Forgets a release that no longer exists.
     pub fn forget_release(&mut self) {
         self.forget_uninstall();
-        self.recreated.clear();
+        self.recreated = HashSet::new();
     }
 
     /// Makes the next observation list the records from the server's storage.
@@ -278,7 +278,7 @@ impl Storage {
         let entry = Entry::of(&written).ok_or(Error::Outdated)?;
         self.history.put(entry.clone());
         // The write went through, so no uninstall had begun when those objects were created.
-        self.recreated.clear();
+        self.recreated = HashSet::new();
         if self.history.newest() == Some(&entry) {
             self.digest = Some((entry.version, Some(records::digest(record, &entry))));
         }

@@ -6,7 +6,7 @@ use hrr_crd::ledger::{Action, Revision};
 use hrr_desired::{Bodies, Candidate, Memo, digests};
 use hrr_objects::health::expires;
 use hrr_objects::{label, meta};
-use hrr_release::Status;
+use hrr_state::adoption;
 use hrr_state::records::Stored;
 use serde_json::Value;
 
@@ -23,10 +23,7 @@ impl<R: Render> Planner<'_, R> {
     pub(super) async fn adopt(&mut self, candidate: &Candidate, memo: Memo) -> Result<Plan> {
         let (history, ledger) = (self.history, &self.status.ledger);
         let is_new = !ledger.remembers() && !self.release.resource.take_ownership();
-        // If the newest record is not newer than our deployed one, ours was altered or deleted. It is then not read.
-        let rewritten = ledger
-            .deployed()
-            .filter(|ours| history.newest().is_none_or(|newest| newest.number <= ours.number));
+        let rewritten = adoption::lost_revision(history, ledger);
         let found = match history.newest().filter(|_| rewritten.is_none()) {
             Some(newest) => records::read(self.release, newest.number).await?,
             None => None,
@@ -44,30 +41,11 @@ impl<R: Render> Planner<'_, R> {
             )));
         }
         let adopted = records::listed_objects(self.release, history).await?;
-        let next = history
-            .next_number()
-            .max(ledger.deployed().map_or(0, |ours| ours.number.saturating_add(1)));
-        // Deleted records take the salt with them, and then only the objects can tell whether the values are the same.
-        let has_salt = history.newest().is_some_and(|newest| newest.salt.is_some());
-        let may_be_same = |ours: &Revision| match has_salt {
-            true => ours.inputs == candidate.digest(),
-            false => ours.chart == *chart,
-        };
-        let as_it_is = match (rewritten, &found) {
-            (Some(ours), _) if may_be_same(ours) && ledger.attempt().is_none() => {
-                Some(candidate.revision_like(ours.number, Action::Adopt, ours))
-            }
-            (None, Some(Stored { record, entry }))
-                if entry.status == Status::Deployed && record.chart_version() == chart.version =>
-            {
-                Some(Revision {
-                    rendered_revision: entry.number,
-                    rendered_upgrade: entry.number > 1,
-                    ..candidate.revision(next, Action::Adopt)
-                })
-            }
-            _ => None,
-        };
+        let next = adoption::next_number(history, ledger);
+        let found_version = found.as_ref().map(|found| found.record.chart_version());
+        let wanted = candidate.revision(next, Action::Adopt);
+        let as_it_is =
+            adoption::unchanged_revision(history, ledger, wanted, found_version.as_deref());
         let mut plan = None;
         if let Some(revision) = as_it_is {
             let draft = self.render(candidate, memo.clone(), &revision).await?;

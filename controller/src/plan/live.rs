@@ -83,6 +83,8 @@ pub async fn check_permissions(release: &Release, plan: &Plan) -> Result<()> {
         resource.service_account_name().is_none()
             && id.namespace == resource.home()
             && admin_may("patch", &id.group, &kind.plural)
+            // `admin` has these rights only from Kubernetes 1.34 on.
+            && id.group != "resource.k8s.io"
     };
     let mut tried = HashSet::new();
     let objects =

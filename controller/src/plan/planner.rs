@@ -62,8 +62,8 @@ pub struct Planner<'a, R> {
 
 /// What is to be done about a candidate.
 pub enum Proposal {
-    /// Nothing: it was tried and rolled back.
-    Rejected,
+    /// Nothing, which took no render to see.
+    Nothing,
     /// Nothing: it is what the newest revision has.
     Unchanged {
         /// The render that showed it.
@@ -90,7 +90,7 @@ impl<R: Render> Planner<'_, R> {
             _ => Memo::new(inputs, None),
         });
         let plan = match mode {
-            RenderMode::Rejected => return Ok(Proposal::Rejected),
+            RenderMode::Rejected => return Ok(Proposal::Nothing),
             RenderMode::Replay(before) => {
                 return self.replay(candidate, memo, &before, causes).await;
             }

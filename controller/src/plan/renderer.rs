@@ -9,7 +9,6 @@ use hrr_objects::{Catalog, Target};
 use hrr_render::Budget;
 use hrr_source::Sources;
 use hrr_state::backoff::Burst;
-use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::runtime::Handle;
@@ -43,9 +42,9 @@ pub struct InputChanges {
 }
 
 impl InputChanges {
-    /// Notes a change that is worth a look once things are quiet.
+    /// Notes a change that is worth a check once things are quiet.
     pub fn note(&mut self) {
-        self.burst = Some(Burst::extend(self.burst, Timestamp::now()));
+        self.burst = Some(Burst::extend(self.burst, Instant::now()));
     }
 }
 

@@ -14,14 +14,17 @@ const CONTROLLER: &str = "hrr.dev/operator";
 /// How many distinct events are remembered, so that their repeats are recognised.
 const REMEMBERED: usize = 64;
 
+/// A resource's UID and an event's note.
+type Subject = (Option<String>, String);
+
 /// Where all tasks post their events.
 pub struct Events {
     client: kube::Client,
     /// The operator's own namespace.
     namespace: String,
-    /// By the resource's UID and the note, newest last. One `Recorder` takes all events with one reason for repeats of
+    /// Newest last. One `Recorder` takes all events with one reason for repeats of
     /// the first and drops their notes, so each distinct note has its own.
-    recorders: Mutex<VecDeque<((Option<String>, String), Recorder)>>,
+    recorders: Mutex<VecDeque<(Subject, Recorder)>>,
 }
 
 impl Events {
@@ -59,7 +62,7 @@ impl Events {
         }
     }
 
-    fn recorder(&self, key: (Option<String>, String)) -> Recorder {
+    fn recorder(&self, key: Subject) -> Recorder {
         let mut recorders = self.recorders.lock();
         let known = recorders
             .iter()

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use hrr_crd::HelmRenderedRelease;
 use hrr_desired::digests;
 use hrr_render::semver::Version;
 use hrr_source::{Fetched, Sources};
+use hrr_state::schedule::Urgency;
 use tokio::sync::{Notify, oneshot};
 
 use crate::error::Result;
@@ -17,23 +18,15 @@ use crate::task::{self, Task};
 
 /// How old an index may be when a new spec asks it for the newest version.
 const FRESH: Duration = Duration::from_secs(2);
-
-/// Why a chart is wanted, which decides how old the source's listing may be.
-#[derive(Clone, Copy)]
-pub enum Urgency {
-    /// The interval has passed, or something else has changed.
-    Routine,
-    /// The spec is new.
-    NewSpec,
-    /// A person has asked for a reconcile.
-    Requested,
-}
+/// A fetch that ends within this time is not worth a status of its own.
+const BRIEF: Duration = Duration::from_millis(1500);
 
 /// The owner of one release's fetch.
 pub struct Fetcher {
     sources: Sources,
     waker: Arc<Notify>,
     running: Option<Fetch>,
+    quiet_until: Option<Instant>,
 }
 
 struct Fetch {
@@ -48,7 +41,7 @@ struct Fetch {
 impl Fetcher {
     /// `waker` is notified when a fetch ends.
     pub fn new(sources: Sources, waker: Arc<Notify>) -> Self {
-        Self { sources, waker, running: None }
+        Self { sources, waker, running: None, quiet_until: None }
     }
 
     /// Whether there is nothing to do until a fetch ends.
@@ -56,8 +49,14 @@ impl Fetcher {
         self.running.as_ref().is_some_and(|fetch| fetch.result.is_empty() && !fetch.is_stale)
     }
 
-    pub fn is_running(&self) -> bool {
-        self.running.is_some()
+    /// Until when a status about the last fetch would be premature.
+    pub fn quiet_until(&self) -> Option<Instant> {
+        self.quiet_until
+    }
+
+    /// Notes that a status has been written for the fetched chart, so that no later one is held back for the fetch.
+    pub fn end_quiet(&mut self) {
+        self.quiet_until = None;
     }
 
     /// Makes the next poll check that the running fetch is still the right one. It is not cancelled before that, or a
@@ -98,6 +97,7 @@ impl Fetcher {
             }
         });
         self.running = Some(Fetch { result, key, is_stale: false, _task: task });
+        self.quiet_until = Some(Instant::now() + BRIEF);
         Poll::Pending
     }
 

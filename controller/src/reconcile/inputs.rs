@@ -1,37 +1,30 @@
-//! The owner of what a task knows of its chart, its values and the cluster's answers: when to look at them again, the
-//! watches on them, and what the last look found.
+//! The owner of what a task knows of its chart, its values and the cluster's answers: the schedule of its checks, the fetch,
+//! the watches, and what the last check found.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::Duration;
+use std::time::Instant;
 
 use hrr_crd::status::{Chart, Status};
 use hrr_desired::{Draft, Job, changed_answers};
 use hrr_objects::redact::Redactor;
 use hrr_source::Fetched;
+use hrr_state::Reporter;
 use hrr_state::backoff::Burst;
 use hrr_state::next::Finding;
-use hrr_state::rendering::RerenderReasons;
-use hrr_state::{Reporter, after};
+use hrr_state::schedule::Schedule;
 use jiff::Timestamp;
 use serde_json::Value;
 use tokio::sync::Notify;
-use tokio::time::Instant;
 
 use super::Context;
-use super::fetch::{Fetcher, Urgency};
+use super::fetch::Fetcher;
 use super::runtime::Tenant;
 use crate::cluster::{Inbox, Subscription, View};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::helm::Release;
 use crate::operator::Metrics;
 use crate::plan::{InputChanges, Plan, References, Render, Renderer};
-
-/// How often a source that is down is asked again. The sources keep their own pauses, and any `Retry-After`.
-const OUTAGE_POLL: Duration = Duration::from_secs(15);
-/// A fetch that ends within this time is not worth a status of its own.
-const BRIEF_FETCH: Duration = Duration::from_millis(1500);
 
 /// A [`Finding`], with what the step that follows from it needs.
 pub enum Found {
@@ -44,6 +37,8 @@ pub enum Found {
 /// A plan that is permitted, and approved if it had to be.
 pub struct ApprovedPlan {
     pub plan: Plan,
+    /// Whether the objects are as the deployed revision left them.
+    pub objects_unchanged: bool,
     pub prerequisites: Prerequisites,
 }
 
@@ -60,40 +55,21 @@ pub enum Prerequisites {
 }
 
 pub struct InputTracker {
+    pub schedule: Schedule,
+    pub fetcher: Fetcher,
     renderer: Renderer,
     tenant: Arc<Tenant>,
     metrics: Arc<Metrics>,
-    fetcher: Fetcher,
     inbox: Inbox<InputChanges>,
     reference_watches: Vec<Subscription>,
     lookup_watches: Vec<Subscription>,
-    /// When to look again. `None` means at once.
-    due: Option<Timestamp>,
-    /// Whether the spec may differ from what was last looked at.
-    behind: bool,
-    /// Whether the source is to be asked whatever is cached.
-    requested: bool,
-    /// Whether to render even if the chart and values are unchanged.
-    must_render: bool,
-    /// Whether the last look ended in an error.
-    failed: bool,
-    source_is_down: bool,
     /// Whether the redactor has learnt the referenced values since the task began.
     has_recalled: bool,
-    changed_lookups: BTreeSet<String>,
-    quiet_until: Option<Timestamp>,
     found: Option<Found>,
 }
 
 impl InputTracker {
-    /// A tracker for a task that starts from this status, whose spec may be `behind` it.
-    pub fn new(
-        cx: &Context,
-        tenant: Arc<Tenant>,
-        waker: &Arc<Notify>,
-        status: &Status,
-        behind: bool,
-    ) -> Self {
+    pub fn new(cx: &Context, tenant: Arc<Tenant>, waker: &Arc<Notify>, schedule: Schedule) -> Self {
         Self {
             renderer: cx.renderer.clone(),
             tenant,
@@ -102,62 +78,25 @@ impl InputTracker {
             inbox: Inbox::new(&cx.watches, waker),
             reference_watches: Vec::new(),
             lookup_watches: Vec::new(),
-            due: None,
-            behind,
-            requested: false,
-            // Only a render tells what lookups now find, and what the CRDs should be.
-            must_render: !status.asked.lookups.is_empty()
-                || !status.crds.is_empty()
-                || status.ledger.intent().is_some(),
-            failed: false,
-            source_is_down: false,
+            schedule,
             has_recalled: false,
-            changed_lookups: BTreeSet::new(),
-            quiet_until: None,
             found: None,
         }
     }
 
-    pub fn is_due(&self, now: Timestamp) -> bool {
-        self.due.is_none_or(|due| due <= now) && !self.is_fetching()
+    pub fn is_due(&self, now: Instant) -> bool {
+        self.schedule.due_after(now).is_none() && !self.fetcher.is_awaited()
     }
 
-    pub fn is_fetching(&self) -> bool {
-        self.fetcher.is_awaited()
+    /// The times after `now` at which the task must wake for its inputs.
+    pub fn alarms(&self, now: Instant) -> [Option<Instant>; 2] {
+        [self.schedule.due_after(now), self.inbox.open().burst.map(Burst::end)]
     }
 
-    /// Whether the spec may differ from what was last looked at.
-    pub fn is_behind(&self) -> bool {
-        self.behind
-    }
-
-    pub fn has_failed(&self) -> bool {
-        self.failed
-    }
-
-    /// Until when a status about the last fetch would be premature.
-    pub fn quiet_until(&self) -> Option<Timestamp> {
-        self.quiet_until
-    }
-
-    /// The times at which the task must wake for its inputs.
-    pub fn alarms(&self) -> impl Iterator<Item = Timestamp> {
-        self.due.into_iter().chain(self.inbox.open().burst.map(Burst::end))
-    }
-
-    /// The lookups whose answers have changed since the last render.
-    pub fn changed_lookups(&self) -> &BTreeSet<String> {
-        &self.changed_lookups
-    }
-
-    pub fn rerender_reasons(&self, release: &Release, status: &Status) -> RerenderReasons {
-        RerenderReasons {
-            follows: release.resource.follow_cluster(),
-            answers_changed: !self.changed_lookups.is_empty()
-                || !changed_answers(&status.asked, &release.catalog).is_empty(),
-            must_render: self.must_render,
-            plan_waits: status.plan.is_some(),
-        }
+    /// Whether the inputs of the newest revision are worth rendering again.
+    pub fn wants_render(&self, release: &Release, status: &Status) -> bool {
+        let apis_changed = !changed_answers(&status.asked, &release.catalog).is_empty();
+        self.schedule.wants_render(&release.resource, status, apis_changed)
     }
 
     pub fn finding(&self) -> Option<Finding> {
@@ -171,90 +110,54 @@ impl InputTracker {
         })
     }
 
-    /// Leaves what a look has found for the next step.
+    /// Leaves what a check has found for the next step.
     pub fn set_found(&mut self, found: Found) {
         self.found = Some(found);
+    }
+
+    /// The plan that the last check found, if it found one.
+    pub fn plan(&mut self) -> Option<&mut ApprovedPlan> {
+        if let Some(Found::Plan(plan)) = &mut self.found { Some(plan) } else { None }
     }
 
     pub fn take_found(&mut self) -> Option<Found> {
         self.found.take()
     }
 
-    /// Looks again at once, and drops what the last look found.
+    /// Makes a check due at once, and drops what the last one found.
     pub fn invalidate(&mut self) {
         self.found = None;
-        self.due = None;
+        self.schedule.check_now();
         self.fetcher.mark_stale();
-    }
-
-    /// Notes a new spec, or a request to reconcile. Either is rendered even if its inputs turn out to be unchanged.
-    pub fn start_over(&mut self, is_requested: bool) {
-        self.behind = true;
-        self.must_render = true;
-        self.requested |= is_requested;
-    }
-
-    pub fn set_behind(&mut self, behind: bool) {
-        self.behind = behind || self.requested;
     }
 
     /// Asks for a render, which alone can tell what a changed CRD should be. A plan applies its CRDs anyway.
     pub fn recheck_crds(&mut self) {
         if !matches!(self.found, Some(Found::Plan(_))) {
-            self.due = None;
-            self.must_render = true;
+            self.schedule.check_now();
+            self.schedule.require_render();
         }
     }
 
-    /// Notes a change in the cluster that is worth a look once things are quiet.
+    /// Notes a change in the cluster that is worth a check once things are quiet.
     pub fn note_change(&self) {
         self.inbox.post(InputChanges::note);
     }
 
     /// Takes in a burst of changes that has ended. Returns whether there was one.
-    pub fn take_changes(&mut self, now: Timestamp) -> bool {
+    pub fn take_changes(&mut self, now: Instant) -> bool {
         let mut changes = self.inbox.open();
         let has_ended = changes.burst.take_if(|burst| burst.end() <= now).is_some();
         if has_ended {
-            self.changed_lookups.append(&mut changes.lookups);
+            self.schedule.add_changed_lookups(std::mem::take(&mut changes.lookups));
         }
         has_ended
     }
 
-    /// Forgets the lookups that changed, after a render has shown that they have no effect. Returns whether any had.
-    pub fn dismiss_changed_lookups(&mut self) -> bool {
-        !std::mem::take(&mut self.changed_lookups).is_empty()
-    }
-
-    /// Notes that nothing is left to look at until `interval` has passed.
-    pub fn settle(&mut self, interval: Duration) {
-        self.postpone(interval);
-        self.must_render = false;
-        self.changed_lookups.clear();
-    }
-
-    /// Puts off a look that cannot be finished while the source is down. A render that is owed stays owed.
-    pub fn postpone(&mut self, interval: Duration) {
-        let pause = if self.source_is_down { interval.min(OUTAGE_POLL) } else { interval };
-        self.due = Some(after(Timestamp::now(), pause));
-        self.behind = false;
-        self.must_render |= self.dismiss_changed_lookups();
-    }
-
-    /// Notes that a plan has been used up. If its record was not written, only another render can make it again.
-    pub fn plan_used(&mut self, interval: Duration, was_written: bool) {
-        self.settle(interval);
-        self.must_render = !was_written;
-        self.quiet_until = None;
-    }
-
-    /// Notes how a look ended. After a lasting error the spec counts as looked at, and the next look renders it.
-    pub fn looked(&mut self, error: Option<&Error>) {
-        self.failed = error.is_some();
-        if error.is_some_and(|error| !error.is_transient()) {
-            self.behind = false;
-            self.must_render = true;
-        }
+    /// Notes how a check, or the repair of CRDs that ends one, has ended.
+    pub fn checked<T>(&mut self, result: &Result<T>) {
+        self.schedule
+            .checked(result.is_err(), result.as_ref().is_err_and(|error| !error.is_transient()));
     }
 
     /// Watches and reads the objects that the resource names. Secret values that they no longer hold are forgotten.
@@ -279,7 +182,7 @@ impl InputTracker {
     }
 
     /// Tells the redactor of the referenced values, once. After a restart, a step that works from a record may come
-    /// before any look at the inputs, and its errors may quote them.
+    /// before any check of the inputs, and its errors may quote them.
     pub async fn recall_secrets(
         &mut self,
         release: &Release,
@@ -302,37 +205,14 @@ impl InputTracker {
         references: &References,
         reporter: &mut Reporter,
     ) -> Poll<Result<Fetched>> {
-        let urgency = match (self.requested, self.behind) {
-            (true, _) => Urgency::Requested,
-            (false, true) => Urgency::NewSpec,
-            (false, false) => Urgency::Routine,
-        };
         let request = reporter.status().last_handled_reconcile_at.as_deref();
-        let was_running = self.fetcher.is_running();
-        let polled = self.fetcher.poll(&release.resource, references, request, urgency);
-        match &polled {
-            Poll::Ready(fetched) => {
-                self.requested = false;
-                self.source_is_down = fetched.is_err();
-                reporter.set_source(fetched.as_ref().err().map(ToString::to_string));
-            }
-            Poll::Pending if was_running => {}
-            Poll::Pending => self.quiet_until = Some(after(Timestamp::now(), BRIEF_FETCH)),
+        let polled =
+            self.fetcher.poll(&release.resource, references, request, self.schedule.urgency());
+        if let Poll::Ready(fetched) = &polled {
+            self.schedule.fetched(fetched.is_ok());
+            reporter.set_source(fetched.as_ref().err().map(ToString::to_string));
         }
         polled
-    }
-
-    /// The deployed chart, if it is still in the cache. It lets CRDs be repaired while the source is down.
-    pub fn cached_chart(
-        &self,
-        release: &Release,
-        references: &References,
-        status: &Status,
-    ) -> Option<Fetched> {
-        let deployed = status.ledger.deployed()?;
-        self.fetcher
-            .cached(&release.resource, references)
-            .filter(|it| it.digest == deployed.chart.digest)
     }
 }
 

@@ -2,15 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hrr_crd::status::{Health, Status};
 use hrr_objects::{Kind, ObjectId, Target, health};
-use hrr_state::after;
 use hrr_state::backoff::RepairBackoff;
 use hrr_state::inventory::id_of;
+use hrr_state::later;
 use hrr_state::object::{FirstHealth, ObjectNews, ObjectState, Snapshot};
-use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::cluster::{Inbox, Notice, Subscription, View};
@@ -20,13 +19,13 @@ const PROMPT_HEALTH: Duration = Duration::from_millis(300);
 
 /// What the watches have seen.
 #[derive(Default)]
-pub struct News {
+pub struct MonitorNews {
     objects: HashMap<ObjectId, ObjectNews>,
     crd_changed: bool,
 }
 
 pub struct Monitor {
-    inbox: Inbox<News>,
+    inbox: Inbox<MonitorNews>,
     objects: HashMap<ObjectId, Watched>,
     crds: HashMap<ObjectId, Subscription>,
     /// Watches on the hooks and deletions that a step waits for.
@@ -34,9 +33,11 @@ pub struct Monitor {
     /// Only objects and CRDs that have been repaired have an entry.
     repairs: HashMap<ObjectId, RepairBackoff>,
     /// Until when repairs have backed off from another writer, and the message about that.
-    pauses: HashMap<ObjectId, (Timestamp, String)>,
-    first_health: Option<FirstHealth>,
-    quiet_until: Option<Timestamp>,
+    pauses: HashMap<ObjectId, (Instant, String)>,
+    /// When the deployed revision runs out of time to become healthy, and whether it has.
+    health_deadline: Option<Instant>,
+    is_overdue: bool,
+    quiet_until: Option<Instant>,
 }
 
 struct Watched {
@@ -46,7 +47,7 @@ struct Watched {
 }
 
 impl Monitor {
-    pub fn new(inbox: Inbox<News>) -> Self {
+    pub fn new(inbox: Inbox<MonitorNews>) -> Self {
         Self {
             inbox,
             objects: HashMap::new(),
@@ -54,7 +55,8 @@ impl Monitor {
             awaited: HashMap::new(),
             repairs: HashMap::new(),
             pauses: HashMap::new(),
-            first_health: None,
+            health_deadline: None,
+            is_overdue: false,
             quiet_until: None,
         }
     }
@@ -74,7 +76,7 @@ impl Monitor {
             return true;
         }
         let id = target.id.clone();
-        let write = move |news: &mut News, notice: Notice<'_>| {
+        let write = move |news: &mut MonitorNews, notice: Notice<'_>| {
             let seen = match notice {
                 Notice::Changed(live) => ObjectNews::Changed(Snapshot::of(live)),
                 Notice::Deleted(last) => ObjectNews::Deleted(health::of(last)),
@@ -116,7 +118,7 @@ impl Monitor {
     }
 
     /// Takes in the watches' news of objects. An object whose pause has ended is stale too.
-    pub fn read_news(&mut self, now: Timestamp) {
+    pub fn read_news(&mut self, now: Instant) {
         let news = std::mem::take(&mut self.inbox.open().objects);
         for (id, seen) in news {
             if let Some(state) = self.object(&id) {
@@ -143,7 +145,7 @@ impl Monitor {
         self.pauses.retain(|id, _| !id.is_crd());
         let mut before = std::mem::take(&mut self.crds);
         for target in targets {
-            let write = |news: &mut News, notice: Notice<'_>| {
+            let write = |news: &mut MonitorNews, notice: Notice<'_>| {
                 // The first generation is the one that was just created, or read.
                 news.crd_changed |=
                     !matches!(notice, Notice::Changed(crd) if crd["metadata"]["generation"] == 1);
@@ -157,7 +159,7 @@ impl Monitor {
     }
 
     /// Whether a CRD has changed, or its pause has ended, since this was last asked.
-    pub fn take_crd_change(&mut self, now: Timestamp) -> bool {
+    pub fn take_crd_change(&mut self, now: Instant) -> bool {
         let ended = self.pauses.extract_if(|id, (until, _)| id.is_crd() && *until <= now).count();
         std::mem::take(&mut self.inbox.open().crd_changed) || ended > 0
     }
@@ -176,16 +178,16 @@ impl Monitor {
     }
 
     /// When an object or CRD may be repaired again, if not now.
-    pub fn repairs_paused_until(&self, id: &ObjectId, now: Timestamp) -> Option<Timestamp> {
+    pub fn repairs_paused_until(&self, id: &ObjectId, now: Instant) -> Option<Instant> {
         self.repairs.get(id)?.paused_until(now)
     }
 
-    pub fn count_repair(&mut self, id: &ObjectId, now: Timestamp) {
+    pub fn count_repair(&mut self, id: &ObjectId, now: Instant) {
         self.repairs.entry(id.clone()).or_default().count(now);
     }
 
     /// Notes that a repair is put off, and has it looked at again then. `message` must be redacted.
-    pub fn pause_repairs(&mut self, id: &ObjectId, until: Timestamp, message: String) {
+    pub fn pause_repairs(&mut self, id: &ObjectId, until: Instant, message: String) {
         self.pauses.insert(id.clone(), (until, message));
     }
 
@@ -195,22 +197,27 @@ impl Monitor {
     }
 
     /// Notes that a revision has just been deployed.
-    pub fn deployed(&mut self, now: Timestamp) {
-        self.first_health = None;
-        self.quiet_until = Some(after(now, PROMPT_HEALTH));
+    pub fn deployed(&mut self, now: Instant) {
+        self.is_overdue = false;
+        self.quiet_until = Some(now + PROMPT_HEALTH);
     }
 
-    pub fn set_first_health(&mut self, first_health: FirstHealth) {
-        self.first_health = Some(first_health);
+    pub fn set_first_health(&mut self, first_health: FirstHealth, now: Instant) {
+        self.is_overdue = first_health == FirstHealth::Overdue;
+        self.health_deadline = if let FirstHealth::Awaited(left) = first_health {
+            Some(later(now, left))
+        } else {
+            None
+        };
     }
 
     /// Whether the deployed revision has had its `timeout`, and has never been healthy.
     pub fn is_overdue(&self) -> bool {
-        self.first_health == Some(FirstHealth::Overdue)
+        self.is_overdue
     }
 
     /// Until when a status about the last deploy would be premature.
-    pub fn quiet_until(&self) -> Option<Timestamp> {
+    pub fn quiet_until(&self) -> Option<Instant> {
         self.quiet_until
     }
 
@@ -224,13 +231,8 @@ impl Monitor {
     }
 
     /// The times at which the task must wake for its objects.
-    pub fn alarms(&self) -> impl Iterator<Item = Timestamp> {
-        let deadline = if let Some(FirstHealth::Awaited(deadline)) = self.first_health {
-            Some(deadline)
-        } else {
-            None
-        };
+    pub fn alarms(&self) -> impl Iterator<Item = Instant> {
         let diagnoses = self.objects.values().filter_map(|watched| watched.state.diagnosis_due());
-        diagnoses.chain(self.pauses.values().map(|(until, _)| *until)).chain(deadline)
+        diagnoses.chain(self.pauses.values().map(|(until, _)| *until)).chain(self.health_deadline)
     }
 }

@@ -2,6 +2,7 @@
 //! and events. It never touches the release's objects.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use hrr_crd::status::Status;
 use hrr_crd::status::conditions::{READY, STALLED};
@@ -108,21 +109,21 @@ impl Publisher {
     }
 
     /// Derives the conditions, and writes the status if it has changed. A status that is about to change again is held
-    /// back, and then the time is returned at which it is due.
+    /// back, and the result then says for how long.
     pub async fn publish(
         &mut self,
         reporter: &mut Reporter,
         inputs: &ConditionInputs<'_>,
-    ) -> Result<Option<Timestamp>> {
+    ) -> Result<Option<Duration>> {
         if inputs.is_hiccup(reporter.status()) {
             return Ok(None);
         }
         reporter.set_conditions(&self.resource, inputs);
-        let due = inputs.defer_until(reporter.status(), self.latest.status.as_ref());
-        if due.is_none() {
+        let pause = inputs.defer_for(reporter.status(), self.latest.status.as_ref());
+        if pause.is_none() {
             self.write_status(reporter).await?;
         }
-        Ok(due)
+        Ok(pause)
     }
 
     pub async fn post_events(&mut self, reporter: &mut Reporter) {

@@ -77,8 +77,7 @@ impl Files {
         let read = |name: &str| std::fs::read(path("chart").join(name)).unwrap();
         let names = "Chart.yaml crds/widgets.yaml rich.yaml templates/_helpers.tpl templates/config.yaml \
             templates/hook.yaml templates/secret.yaml values.yaml";
-        let files =
-            names.split(' ').map(|name| File { name: name.into(), data: read(name).into() });
+        let files = names.split(' ').map(|name| File { name: name.into(), data: read(name) });
         let fetched = Fetched {
             chart: Chart::from_files(files.collect()).unwrap().into(),
             digest: self.deployed().chart.digest.clone(),

@@ -1,18 +1,16 @@
 //! When to act: after a failure, after a burst of changes, and against another writer.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
-
-use crate::after;
 use crate::conditions::NotReady;
+use crate::later;
 
 /// How many races in a row are lost without a report or a pause.
 const QUIET_RACES: u32 = 3;
 
 /// When a failed step is tried again. A change of anything that the step depends on always counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Retry {
+pub enum RetryDelay {
     /// In a moment: the fault is likely to pass by itself.
     Soon,
     /// Every few seconds: trying is cheap, and someone may be putting it right.
@@ -23,7 +21,7 @@ pub enum Retry {
     AfterChange,
 }
 
-impl Retry {
+impl RetryDelay {
     /// The pause after so many earlier failures in a row. `interval` is how often the source is looked at.
     pub fn delay(self, failures: u32, interval: Duration) -> Duration {
         let (first, longest) = match self {
@@ -55,7 +53,7 @@ pub struct Failure {
     /// What status says about it.
     pub not_ready: NotReady,
     /// When it is tried again.
-    pub retry: Retry,
+    pub retry: RetryDelay,
     /// The shortest pause that the other side asked for.
     pub retry_after: Duration,
     /// Whether somebody else merely wrote first.
@@ -73,17 +71,17 @@ pub struct Backoff {
 
 struct Pause {
     failure: Failure,
-    until: Timestamp,
+    until: Instant,
     /// Whether a change has cut it short.
     is_lifted: bool,
 }
 
 impl Backoff {
     /// Begins a pause. The first few races in a row cause none, since looking again is all that they need.
-    pub fn record_failure(&mut self, failure: Failure, interval: Duration, now: Timestamp) {
+    pub fn record_failure(&mut self, failure: Failure, interval: Duration, now: Instant) {
         if !failure.is_race || self.failures >= QUIET_RACES {
             let delay = failure.retry.delay(self.failures, interval).max(failure.retry_after);
-            self.last = Some(Pause { failure, until: after(now, delay), is_lifted: false });
+            self.last = Some(Pause { failure, until: later(now, delay), is_lifted: false });
         }
         self.failures = self.failures.saturating_add(1);
     }
@@ -99,7 +97,7 @@ impl Backoff {
     }
 
     /// When the pause ends, if that is after `now`.
-    pub fn paused_until(&self, now: Timestamp) -> Option<Timestamp> {
+    pub fn paused_until(&self, now: Instant) -> Option<Instant> {
         self.last.as_ref().filter(|pause| !pause.is_lifted && pause.until > now).map(|it| it.until)
     }
 
@@ -108,9 +106,11 @@ impl Backoff {
         self.last.iter_mut().for_each(|pause| pause.is_lifted = true);
     }
 
-    /// Restores a pause that was lifted for a change which turned out to have no effect.
-    pub fn restore(&mut self) {
+    /// Restores a pause that was lifted for a change which turned out to have no effect. Returns whether any of
+    /// it is left.
+    pub fn restore(&mut self, now: Instant) -> bool {
         self.last.iter_mut().for_each(|pause| pause.is_lifted = false);
+        self.paused_until(now).is_some()
     }
 
     /// Stops reporting the last failure. If the next try fails too, its pause is still the longer one.
@@ -124,24 +124,32 @@ impl Backoff {
     }
 }
 
-/// How long passing faults have kept a revision from going on.
+/// Times the passing faults that keep a pending revision from going on.
 #[derive(Default)]
-pub struct Outage(Option<Timestamp>);
+pub struct FaultTimer(Option<Instant>);
 
-impl Outage {
-    /// Notes how a try ended. Returns whether it met a passing fault that has not yet lasted for `timeout`.
-    pub fn tolerates(&mut self, is_passing_fault: bool, timeout: Duration, now: Timestamp) -> bool {
-        self.0 = Some(self.0.unwrap_or(now))
-            .filter(|since| is_passing_fault && now < after(*since, timeout));
-        self.0.is_some()
+impl FaultTimer {
+    /// Notes how a try ended, and returns whether that fails the revision. A lost race never does, and a passing fault only
+    /// once such faults have lasted for `timeout`.
+    pub fn fails_revision(
+        &mut self,
+        failure: Option<&Failure>,
+        timeout: Duration,
+        now: Instant,
+    ) -> bool {
+        let since = self.0.take().unwrap_or(now);
+        let Some(failure) = failure.filter(|failure| !failure.is_race) else { return false };
+        self.0 = Some(since)
+            .filter(|_| failure.retry == RetryDelay::Soon && now < later(since, timeout));
+        self.0.is_none()
     }
 }
 
 /// Changes that come close together, and are acted on together.
 #[derive(Clone, Copy, Debug)]
 pub struct Burst {
-    first: Timestamp,
-    last: Timestamp,
+    first: Instant,
+    last: Instant,
 }
 
 impl Burst {
@@ -149,13 +157,13 @@ impl Burst {
     const LONGEST: Duration = Duration::from_secs(5);
 
     /// Adds a change to a burst, or begins one.
-    pub fn extend(burst: Option<Self>, now: Timestamp) -> Self {
+    pub fn extend(burst: Option<Self>, now: Instant) -> Self {
         Self { first: burst.map_or(now, |burst| burst.first), last: now }
     }
 
     /// When to act, unless another change comes first.
-    pub fn end(self) -> Timestamp {
-        after(self.last, Self::QUIET).min(after(self.first, Self::LONGEST))
+    pub fn end(self) -> Instant {
+        later(self.last, Self::QUIET).min(later(self.first, Self::LONGEST))
     }
 }
 
@@ -163,7 +171,7 @@ impl Burst {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RepairBackoff {
     repairs: u32,
-    last: Timestamp,
+    last: Option<Instant>,
 }
 
 impl RepairBackoff {
@@ -174,23 +182,21 @@ impl RepairBackoff {
     const RESET_AFTER: Duration = Duration::from_secs(60);
 
     /// When the next repair is allowed, if that is after `now`.
-    pub fn paused_until(self, now: Timestamp) -> Option<Timestamp> {
-        Some(self.allowed()).filter(|allowed| self.repairs >= Self::FREE_REPAIRS && *allowed > now)
+    pub fn paused_until(self, now: Instant) -> Option<Instant> {
+        self.allowed().filter(|allowed| *allowed > now)
     }
 
     /// Counts a repair.
-    pub fn count(&mut self, now: Timestamp) {
-        let is_reset = now > after(self.allowed(), Self::RESET_AFTER);
-        *self = Self { repairs: if is_reset { 1 } else { self.repairs + 1 }, last: now };
+    pub fn count(&mut self, now: Instant) {
+        let is_reset = self.allowed().is_none_or(|allowed| now > allowed + Self::RESET_AFTER);
+        *self = Self { repairs: if is_reset { 1 } else { self.repairs + 1 }, last: Some(now) };
     }
 
-    fn allowed(self) -> Timestamp {
-        match self.repairs.checked_sub(Self::FREE_REPAIRS) {
-            Some(pauses) => {
-                after(self.last, doubled(Self::FIRST_PAUSE, pauses).min(Self::LONGEST_PAUSE))
-            }
-            None => self.last,
-        }
+    fn allowed(self) -> Option<Instant> {
+        let pauses = self.repairs.checked_sub(Self::FREE_REPAIRS);
+        let pause =
+            pauses.map(|pauses| doubled(Self::FIRST_PAUSE, pauses).min(Self::LONGEST_PAUSE));
+        Some(self.last? + pause.unwrap_or_default())
     }
 }
 
@@ -199,11 +205,11 @@ mod tests {
     use hrr_crd::Reason;
 
     use super::*;
-    use crate::testing::at;
+    use crate::testing::tick;
 
     const INTERVAL: Duration = Duration::from_secs(600);
 
-    fn failure(retry: Retry) -> Failure {
+    fn failure(retry: RetryDelay) -> Failure {
         let not_ready = NotReady::reconciling(Reason::HookFailed, "");
         Failure { not_ready, retry, retry_after: Duration::ZERO, is_race: false, remedy: None }
     }
@@ -213,8 +219,10 @@ mod tests {
         let mut backoff = Backoff::default();
         let pause = |_| {
             backoff.dismiss();
-            backoff.record_failure(failure.clone(), INTERVAL, at(0));
-            backoff.paused_until(at(0)).map_or(-1, Timestamp::as_second)
+            backoff.record_failure(failure.clone(), INTERVAL, tick(0));
+            backoff
+                .paused_until(tick(0))
+                .map_or(-1, |until| (until - tick(0)).as_secs().cast_signed())
         };
         (0..count).map(pause).collect()
     }
@@ -222,56 +230,69 @@ mod tests {
     #[test]
     fn each_kind_of_failure_has_its_pauses() {
         let cases: [(Failure, &[i64]); 5] = [
-            (failure(Retry::Often), &[1, 2, 4, 8, 15, 15]),
-            (failure(Retry::Rarely), &[5, 10, 20, 40, 80, 160, 300, 300]),
-            (failure(Retry::AfterChange), &[600, 600]),
-            (Failure { retry_after: Duration::from_secs(3), ..failure(Retry::Often) }, &[3, 3, 4]),
-            (Failure { is_race: true, ..failure(Retry::Soon) }, &[-1, -1, -1, 2, 4, 8, 10]),
+            (failure(RetryDelay::Often), &[1, 2, 4, 8, 15, 15]),
+            (failure(RetryDelay::Rarely), &[5, 10, 20, 40, 80, 160, 300, 300]),
+            (failure(RetryDelay::AfterChange), &[600, 600]),
+            (
+                Failure { retry_after: Duration::from_secs(3), ..failure(RetryDelay::Often) },
+                &[3, 3, 4],
+            ),
+            (Failure { is_race: true, ..failure(RetryDelay::Soon) }, &[-1, -1, -1, 2, 4, 8, 10]),
         ];
         for (failure, expected) in cases {
             assert_eq!(pauses(&failure, expected.len()), expected, "{failure:?}");
         }
-        assert_eq!(Retry::Rarely.delay(u32::MAX, INTERVAL).as_secs(), 300);
+        assert_eq!(RetryDelay::Rarely.delay(u32::MAX, INTERVAL).as_secs(), 300);
     }
 
     #[test]
     fn changes_without_effect_do_not_hasten_a_retry() {
         let mut backoff = Backoff::default();
-        backoff.record_failure(failure(Retry::Rarely), INTERVAL, at(0));
+        backoff.record_failure(failure(RetryDelay::Rarely), INTERVAL, tick(0));
         for second in 0..5 {
             backoff.lift();
-            assert_eq!(backoff.paused_until(at(second)), None);
-            backoff.restore();
-            assert_eq!(backoff.paused_until(at(second)), Some(at(5)));
+            assert_eq!(backoff.paused_until(tick(second)), None);
+            assert!(backoff.restore(tick(second)));
+            assert_eq!(backoff.paused_until(tick(second)), Some(tick(5)));
         }
-        assert_eq!(backoff.paused_until(at(5)), None);
+        assert!(!backoff.restore(tick(5)));
     }
 
     #[test]
-    fn an_outage_runs_from_its_first_fault() {
-        let mut outage = Outage::default();
-        let tries = [(true, 0), (true, 599), (true, 600), (true, 601), (false, 602), (true, 1300)];
-        let tolerated =
-            tries.map(|(is_fault, second)| outage.tolerates(is_fault, INTERVAL, at(second)));
-        assert_eq!(tolerated, [true, true, false, true, false, true]);
+    fn a_revision_fails_at_a_lasting_fault_or_once_passing_ones_have_had_their_time() {
+        let (passing, lasting) = (failure(RetryDelay::Soon), failure(RetryDelay::Rarely));
+        let race = Failure { is_race: true, ..failure(RetryDelay::Soon) };
+        let mut timer = FaultTimer::default();
+        for (failure, second, fails) in [
+            (Some(&passing), 0, false),
+            (Some(&passing), 599, false),
+            (Some(&passing), 600, true),
+            (Some(&passing), 601, false),
+            (None, 602, false),
+            (Some(&passing), 1300, false),
+            (Some(&race), 2000, false),
+            (Some(&lasting), 2001, true),
+        ] {
+            assert_eq!(timer.fails_revision(failure, INTERVAL, tick(second)), fails, "{second}");
+        }
     }
 
     #[test]
     fn a_burst_ends_when_quiet_or_long() {
-        let burst = Burst::extend(None, at(0));
-        assert_eq!(Burst::extend(Some(burst), at(1)).end(), at(2));
-        assert_eq!(Burst::extend(Some(burst), at(9)).end(), at(5));
+        let burst = Burst::extend(None, tick(0));
+        assert_eq!(Burst::extend(Some(burst), tick(1)).end(), tick(2));
+        assert_eq!(Burst::extend(Some(burst), tick(9)).end(), tick(5));
     }
 
     #[test]
     fn repairs_back_off_and_start_afresh_after_a_quiet_spell() {
         let mut backoff = RepairBackoff::default();
         let mut repair = |second| {
-            let until = backoff.paused_until(at(second));
+            let until = backoff.paused_until(tick(second));
             if until.is_none() {
-                backoff.count(at(second));
+                backoff.count(tick(second));
             }
-            until.map(Timestamp::as_second)
+            until.map(|until| (until - tick(0)).as_secs())
         };
         assert!((0..5).all(|_| repair(0).is_none()));
         assert_eq!([0, 30, 31].map(&mut repair), [Some(30), None, Some(90)]);

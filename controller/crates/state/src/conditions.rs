@@ -12,8 +12,8 @@ use hrr_objects::listing::and_more;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use crate::after;
 use crate::inventory::id_of;
+use crate::{after, time_left};
 
 /// How long a new revision's status waits for its objects' controllers to see the change. Controllers lag most when the
 /// API server is busy, which is when saving a write helps most.
@@ -56,8 +56,8 @@ pub struct ConditionInputs<'a> {
     pub overdue: bool,
     /// Whether every object that is not healthy only waits for its controller to see the latest change.
     pub awaits_controllers: bool,
-    /// Until when the step that was last taken expects to have more to say.
-    pub quiet_until: Option<Timestamp>,
+    /// For how long a fetch or a deploy that has just happened is expected to bring more news.
+    pub quiet_for: Duration,
     /// The time of the report.
     pub now: Timestamp,
 }
@@ -71,16 +71,16 @@ impl ConditionInputs<'_> {
             && worst_object(&status.objects).is_none()
     }
 
-    /// Until when a status that is about to change again is held back. `stored` is the status on the server.
-    pub fn defer_until(&self, status: &Status, stored: Option<&Status>) -> Option<Timestamp> {
+    /// For how long a status that is about to change again is held back. `stored` is the status on the server.
+    pub fn defer_for(&self, status: &Status, stored: Option<&Status>) -> Option<Duration> {
         // A restart can work out all of the ledger from the records, except a hold.
         let is_hold_stored = stored.and_then(|stored| stored.ledger.hold()) == status.ledger.hold();
         let is_quiet = self.awaits_controllers && self.is_idle(status) && self.not_ready.is_none();
         let new = status.ledger.deployed().filter(|deployed| is_quiet && !deployed.was_healthy);
         let lag = new.and_then(|new| Some(after(new.since.as_ref()?.0, CONTROLLER_LAG)));
-        let until = self.quiet_until.max(lag)?;
-        (until > self.now && (self.fetching || status.is(RECONCILING)) && is_hold_stored)
-            .then_some(until)
+        let pause = self.quiet_for.max(lag.map_or(Duration::ZERO, |lag| time_left(lag, self.now)));
+        (!pause.is_zero() && (self.fetching || status.is(RECONCILING)) && is_hold_stored)
+            .then_some(pause)
     }
 
     fn is_idle(&self, status: &Status) -> bool {
@@ -301,19 +301,23 @@ mod tests {
         degraded.ledger.mark_healthy();
         let plain = || ConditionInputs { now: at(1), ..ConditionInputs::default() };
         let unobserved = || ConditionInputs { awaits_controllers: true, ..plain() };
-        let quiet = || ConditionInputs { quiet_until: Some(at(2)), ..plain() };
+        let quiet = || ConditionInputs { quiet_for: Duration::from_secs(2), ..plain() };
         let cases = [
             ("pods are starting", &rolling, plain(), None),
-            ("controllers lag", &rolling, unobserved(), Some(at(5))),
+            ("controllers lag", &rolling, unobserved(), Some(4)),
             ("but not for ever", &rolling, ConditionInputs { now: at(5), ..unobserved() }, None),
             ("not a new revision", &degraded, unobserved(), None),
-            ("just deployed", &rolling, quiet(), Some(at(2))),
+            ("just deployed", &rolling, quiet(), Some(2)),
             ("ready", &well, quiet(), None),
-            ("fetching", &well, ConditionInputs { fetching: true, ..quiet() }, Some(at(2))),
+            ("fetching", &well, ConditionInputs { fetching: true, ..quiet() }, Some(2)),
             ("a new hold", &held, quiet(), None),
         ];
         for (name, status, inputs, expected) in cases {
-            assert_eq!(inputs.defer_until(status, None), expected, "{name}");
+            assert_eq!(
+                inputs.defer_for(status, None).map(|pause| pause.as_secs()),
+                expected,
+                "{name}"
+            );
         }
     }
 

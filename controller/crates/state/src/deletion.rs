@@ -3,8 +3,8 @@
 //! [`first_step`] needs no request, so that `deletionPolicy: Orphan` works for a release that may read nothing.
 //! [`next_step`] then decides from the records, and [`remaining`] lists the phases of the uninstall itself.
 
-use hrr_crd::DeletionPolicy;
 use hrr_crd::ledger::{HoldCause, Ledger};
+use hrr_crd::{DeletionPolicy, EventReason};
 use hrr_release::Event;
 use jiff::Timestamp;
 
@@ -95,6 +95,18 @@ pub fn remaining(trusted: Option<&Stored>) -> Vec<UninstallPhase> {
     phases.into_iter().filter_map(|(phase, remains)| remains.then_some(phase)).collect()
 }
 
+/// The warning with which an uninstall goes on past a hook that failed. `None` if it stops, and runs the hook again later.
+pub fn past_failed_hook(event: Event, namespace_is_ending: bool) -> Option<EventReason> {
+    match event {
+        // Nothing can be created in a namespace that is being deleted.
+        _ if namespace_is_ending => Some(EventReason::HookSkipped),
+        // The objects are gone, so there is nothing left to protect by stopping.
+        Event::PostDelete => Some(EventReason::HookFailed),
+        // The hook may have been meant to save the data.
+        _ => None,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use hrr_release::Event::{PostDelete, PreDelete};
@@ -175,5 +187,17 @@ mod tests {
             assert_eq!(remaining(Some(&Stored { record: record(hooks), entry })), expected);
         }
         assert_eq!(remaining(None), [DeleteObjects, DeleteRecords]);
+    }
+
+    #[test]
+    fn only_a_hook_that_could_still_save_something_stops_an_uninstall() {
+        for (event, namespace_is_ending, expected) in [
+            (PreDelete, false, None),
+            (PreDelete, true, Some(EventReason::HookSkipped)),
+            (PostDelete, false, Some(EventReason::HookFailed)),
+            (PostDelete, true, Some(EventReason::HookSkipped)),
+        ] {
+            assert_eq!(past_failed_hook(event, namespace_is_ending), expected);
+        }
     }
 }

@@ -23,8 +23,8 @@ pub fn all(status: &Status) -> impl Iterator<Item = &Object> {
     status.objects.iter().chain(status.ledger.pending_inventory())
 }
 
-/// The objects that an uninstall of any of our revisions would have deleted.
-pub fn witnesses(status: &Status) -> Vec<&Object> {
+/// The objects that all of our revisions in force have. An uninstall of any of those would have deleted them.
+pub fn common_objects(status: &Status) -> Vec<&Object> {
     let pending = status.ledger.pending_inventory();
     if status.ledger.deployed().is_none() {
         return pending.iter().collect();
@@ -40,9 +40,9 @@ pub fn is_pruned(id: &ObjectId, action: Action) -> bool {
 
 /// Whether the operator deletes this object after Helm's CLI has uninstalled the release in `namespace`.
 ///
-/// An editor can forge an uninstall, and nobody asked the operator to delete anything. So it removes only what it may
-/// itself have added behind the uninstall's back: an object that it `recreated`, or one of a revision that it
-/// `was_writing` and that an editor could delete anyway.
+/// An editor can forge an uninstall, so the operator deletes only what it may itself have added while the uninstall ran.
+/// That is an object which it `recreated`. If it `was_writing` a revision, it is also any object that holds no data and
+/// is in the release's namespace, where an editor could delete it anyway.
 pub fn is_swept(id: &ObjectId, recreated: bool, was_writing: bool, namespace: &str) -> bool {
     recreated || was_writing && id.namespace == namespace && !id.holds_data()
 }
@@ -55,12 +55,19 @@ pub(crate) fn expect(status: &mut Status, objects: Vec<Object>) {
     for object in status.objects.iter_mut().chain(&mut pending) {
         object.keep |= kept.contains(&id_of(object));
     }
-    let (deployed, wanted, mut known) = (ids(&status.objects), ids(&objects), ids(&pending));
+    let (deployed, wanted) = (ids(&status.objects), ids(&objects));
     let added = objects.into_iter().filter(|object| !deployed.contains(&id_of(object)));
     let dropped = status.objects.iter().filter(|object| !wanted.contains(&id_of(object)));
-    let dropped =
-        dropped.map(|object| Object { health: None, message: String::new(), ..object.clone() });
-    pending.extend(added.chain(dropped).filter(|object| known.insert(id_of(object))));
+    let changed = added.chain(dropped.map(without_health)).collect();
+    status.ledger.set_pending_inventory(pending);
+    include(status, changed);
+}
+
+/// Notes that these objects may belong to the release too.
+pub(crate) fn include(status: &mut Status, objects: Vec<Object>) {
+    let mut pending = status.ledger.pending_inventory().to_vec();
+    let mut known = ids(&pending);
+    pending.extend(objects.into_iter().filter(|object| known.insert(id_of(object))));
     status.ledger.set_pending_inventory(pending);
 }
 
@@ -71,10 +78,12 @@ pub(crate) fn replace(status: &mut Status, objects: Vec<Object>, action: Action)
         let id = id_of(object);
         !is_pruned(&id, action) && known.insert(id)
     });
-    let spared =
-        spared.map(|object| Object { health: None, message: String::new(), ..object.clone() });
-    status.ledger.set_pending_inventory(spared.collect());
+    status.ledger.set_pending_inventory(spared.map(without_health).collect());
     status.objects = objects;
+}
+
+fn without_health(object: &Object) -> Object {
+    Object { health: None, message: String::new(), ..object.clone() }
 }
 
 #[cfg(test)]
@@ -102,14 +111,14 @@ mod tests {
     fn only_what_every_revision_has_can_tell_of_an_uninstall() {
         let mut status = Status::default();
         expect(&mut status, objects("ab"));
-        assert_eq!(names(witnesses(&status)), "ab");
+        assert_eq!(names(common_objects(&status)), "ab");
 
         let ledger = crate::testing::ledger(json!({"deployed": {}}));
         status = Status { objects: objects("abc"), ledger, ..Status::default() };
         expect(&mut status, objects("abd"));
         expect(&mut status, objects("acd"));
         assert_eq!(names(status.ledger.pending_inventory()), "dcb");
-        assert_eq!(names(witnesses(&status)), "a");
+        assert_eq!(names(common_objects(&status)), "a");
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! The state machine of a resource that is not being deleted: from the facts, the one next step.
 
 use hrr_crd::ledger::{Action, HoldCause, Ledger, Revision};
-use hrr_crd::{HelmRenderedRelease, OnExternalChange};
+use hrr_crd::{HelmRenderedRelease, OnExternalChange, OnFailure};
 use jiff::Timestamp;
 
 use crate::release::ReleaseState;
@@ -31,7 +31,7 @@ pub struct Facts {
     pub now: Timestamp,
 }
 
-/// What a look at the chart, the values and the cluster's answers found.
+/// What a check of the chart, the values and the cluster's answers found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Finding {
     /// They call for no new revision.
@@ -122,9 +122,15 @@ pub fn hold_is_over(resource: &HelmRenderedRelease, ledger: &Ledger) -> bool {
         || ledger.hold().is_some_and(|hold| hold.generation != resource.metadata.generation)
 }
 
-/// The revision that `onFailure: Rollback` returns to, if the newest one failed or is `overdue` to become healthy.
-pub fn rollback_target(state: ReleaseState, ledger: &Ledger, overdue: bool) -> Option<&Revision> {
+/// The revision to return to, if the policy says so and the newest one failed or is `overdue` to become healthy.
+pub fn rollback_target(
+    policy: OnFailure,
+    state: ReleaseState,
+    ledger: &Ledger,
+    overdue: bool,
+) -> Option<&Revision> {
     match state {
+        _ if policy != OnFailure::Rollback => None,
         ReleaseState::Failed if ledger.attempt()?.action == Action::Upgrade => ledger.last_good(),
         ReleaseState::Deployed if overdue => ledger.fallback(),
         _ => None,
@@ -255,8 +261,26 @@ mod tests {
         ];
         for (state, stored, overdue, expected) in cases {
             let ledger = crate::testing::ledger(stored);
-            let target = rollback_target(state, &ledger, overdue);
+            assert_eq!(rollback_target(OnFailure::Retry, state, &ledger, overdue), None);
+            let target = rollback_target(OnFailure::Rollback, state, &ledger, overdue);
             assert_eq!(target.map(|target| target.number), expected, "{ledger:?}");
+        }
+    }
+
+    #[test]
+    fn a_hold_ends_with_a_new_spec_a_request_or_the_policy() {
+        let (hold, revert) = (OnExternalChange::Hold, OnExternalChange::Revert);
+        for (policy, held_at, is_over) in [
+            (hold, Some(2), false),
+            (hold, Some(1), true),
+            (hold, None, true),
+            (revert, Some(2), true),
+        ] {
+            let mut resource = HelmRenderedRelease::new("a", <_>::default());
+            resource.metadata.generation = Some(2);
+            resource.spec.on_external_change = Some(policy);
+            let ledger = crate::testing::ledger(json!({"hold": {"generation": held_at}}));
+            assert_eq!(hold_is_over(&resource, &ledger), is_over, "{policy:?} {held_at:?}");
         }
     }
 }

@@ -3,7 +3,7 @@
 //! Only a fingerprint and the health are kept. A watch event with a known fingerprint costs no request. Any other makes
 //! the object stale, and it is then read as the release and checked for drift.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hrr_crd::status::{self, Health as Grade, Status};
 use hrr_objects::health::{self, Health};
@@ -11,7 +11,7 @@ use hrr_objects::{ObjectId, fields, resource_version};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::after;
+use crate::{after, time_left};
 
 /// How long a workload may be unhealthy before its pods are asked why, and the longest pause before they are asked again.
 const FIRST_DIAGNOSIS: Duration = Duration::from_secs(2);
@@ -51,8 +51,8 @@ enum Known {
 
 /// What a workload's pods last said about it.
 struct Diagnosis {
-    unhealthy_since: Timestamp,
-    due: Timestamp,
+    unhealthy_since: Instant,
+    due: Instant,
     finding: Option<String>,
 }
 
@@ -163,7 +163,7 @@ impl ObjectState {
         &mut self,
         id: &ObjectId,
         reported: Option<Grade>,
-        now: Timestamp,
+        now: Instant,
     ) -> bool {
         let is_unobserved = self.is_unobserved();
         let was_unobserved = std::mem::replace(&mut self.was_unobserved, is_unobserved);
@@ -180,23 +180,22 @@ impl ObjectState {
                 return false;
             }
         };
-        let due = if is_new_trouble { after(now, FIRST_DIAGNOSIS) } else { now };
+        let due = if is_new_trouble { now + FIRST_DIAGNOSIS } else { now };
         self.diagnosis.get_or_insert(Diagnosis { unhealthy_since: now, due, finding: None }).due
             <= now
     }
 
     /// Notes what the pods said. The longer the trouble lasts, the more rarely they are asked.
-    pub fn diagnosed(&mut self, finding: Option<String>, now: Timestamp) {
+    pub fn diagnosed(&mut self, finding: Option<String>, now: Instant) {
         if let Some(diagnosis) = &mut self.diagnosis {
-            let lasted = now.duration_since(diagnosis.unhealthy_since).unsigned_abs();
-            diagnosis.due =
-                after(now, (lasted / 2).clamp(FIRST_DIAGNOSIS, LONGEST_DIAGNOSIS_PAUSE));
+            let lasted = now.duration_since(diagnosis.unhealthy_since);
+            diagnosis.due = now + (lasted / 2).clamp(FIRST_DIAGNOSIS, LONGEST_DIAGNOSIS_PAUSE);
             diagnosis.finding = finding;
         }
     }
 
     /// When its pods are to be asked.
-    pub fn diagnosis_due(&self) -> Option<Timestamp> {
+    pub fn diagnosis_due(&self) -> Option<Instant> {
         self.diagnosis.as_ref().map(|diagnosis| diagnosis.due)
     }
 
@@ -239,8 +238,8 @@ pub struct Assessment {
 pub enum FirstHealth {
     /// All its objects are healthy.
     Reached,
-    /// They have until then.
-    Awaited(Timestamp),
+    /// They have so long left.
+    Awaited(Duration),
     /// They have had their time.
     Overdue,
 }
@@ -254,7 +253,7 @@ impl FirstHealth {
         }
         let deadline =
             after(deployed.since.as_ref().map(|since| since.0).unwrap_or_default(), timeout);
-        Some(if deadline > now { Self::Awaited(deadline) } else { Self::Overdue })
+        Some(if deadline > now { Self::Awaited(time_left(deadline, now)) } else { Self::Overdue })
     }
 }
 
@@ -263,7 +262,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::testing::{at, ledger};
+    use crate::testing::{at, ledger, tick};
 
     fn job(version: u64, parallelism: u32, condition: &str) -> Value {
         json!({
@@ -328,15 +327,18 @@ mod tests {
         let live = job(5, 1, "");
         let (mut state, mut asked) = (noted(&live), Vec::new());
         for second in 0..14 {
-            if state.schedule_diagnosis(&ObjectId::of(&live), None, at(second)) {
-                state.diagnosed(Some("no image".into()), at(second));
+            if state.schedule_diagnosis(&ObjectId::of(&live), None, tick(second)) {
+                state.diagnosed(Some("no image".into()), tick(second));
                 asked.push(second);
             }
         }
         assert_eq!(asked, [2, 4, 6, 9]);
         assert!(state.assess(&reported()).message.ends_with("; no image"));
-        let after_restart =
-            noted(&live).schedule_diagnosis(&ObjectId::of(&live), Some(Grade::Progressing), at(0));
+        let after_restart = noted(&live).schedule_diagnosis(
+            &ObjectId::of(&live),
+            Some(Grade::Progressing),
+            tick(0),
+        );
         assert!(after_restart);
     }
 
@@ -344,7 +346,7 @@ mod tests {
     fn a_new_revision_has_its_timeout_to_become_healthy() {
         let cases = [
             (Grade::Healthy, false, 99, Some(FirstHealth::Reached)),
-            (Grade::Failed, false, 9, Some(FirstHealth::Awaited(at(10)))),
+            (Grade::Failed, false, 9, Some(FirstHealth::Awaited(Duration::from_secs(1)))),
             (Grade::Progressing, false, 10, Some(FirstHealth::Overdue)),
             (Grade::Failed, true, 99, None),
         ];

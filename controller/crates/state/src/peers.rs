@@ -53,7 +53,7 @@ impl fmt::Display for Key {
 
 /// A resource's claim to the Helm release that it names, strongest first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Claim<'a> {
+enum Precedence<'a> {
     /// The newest record was written for it.
     Named,
     /// It has deployed the release, or holds it. Of two, as after a restore under another name, the older wins.
@@ -64,7 +64,7 @@ enum Claim<'a> {
     None,
 }
 
-impl<'a> Claim<'a> {
+impl<'a> Precedence<'a> {
     fn of(resource: &'a HelmRenderedRelease, ledger: Option<&Ledger>, history: &History) -> Self {
         let uid = resource.metadata.uid.as_ref();
         let named = history.newest().and_then(|newest| newest.claimant.as_ref());
@@ -89,9 +89,9 @@ pub fn stronger_rival<'a>(
     history: &History,
     rivals: &'a [Arc<HelmRenderedRelease>],
 ) -> Option<&'a Arc<HelmRenderedRelease>> {
-    let own = Claim::of(resource, Some(ledger), history);
+    let own = Precedence::of(resource, Some(ledger), history);
     rivals.iter().find(|rival| {
-        Claim::of(rival, rival.status.as_ref().map(|status| &status.ledger), history) < own
+        Precedence::of(rival, rival.status.as_ref().map(|status| &status.ledger), history) < own
     })
 }
 

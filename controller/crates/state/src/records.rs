@@ -159,6 +159,36 @@ impl History {
     }
 }
 
+/// What becomes of an earlier record before a new one is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tidying {
+    /// Its writer abandoned it, so it is marked as failed.
+    Close,
+    /// It is beyond `maxHistory`.
+    Delete,
+}
+
+/// The records to close or delete before revision `number` is written.
+pub fn make_room(
+    history: &History,
+    ledger: &Ledger,
+    number: u32,
+    max_history: u32,
+) -> Vec<(Entry, Tidying)> {
+    let earlier = || history.0.iter().filter(|entry| entry.number != number);
+    let statuses: Vec<_> = earlier().map(|entry| (entry.number, entry.status)).collect();
+    let mut expired = hrr_release::expired(&statuses, max_history);
+    // Until the new record exists, a restart goes by the records of the fallback and the attempt.
+    expired.retain(|&old| {
+        ledger.fallback().into_iter().chain(ledger.attempt()).all(|it| it.number != old)
+    });
+    let tidy = |entry: &Entry| match entry.status {
+        status if status.is_pending() || status == Status::Uninstalling => Some(Tidying::Close),
+        _ => expired.contains(&entry.number).then_some(Tidying::Delete),
+    };
+    earlier().filter_map(|entry| Some((entry.clone(), tidy(entry)?))).collect()
+}
+
 /// A record and its Secret's metadata.
 #[derive(Clone)]
 pub struct Stored {
@@ -246,6 +276,31 @@ mod tests {
                 (news.is_echo(&history), news.sign(&history, &ledger)),
                 (is_echo, sign),
                 "{name}"
+            );
+        }
+    }
+
+    #[test]
+    fn room_is_made_without_losing_a_record_that_a_restart_needs() {
+        use Status::*;
+        use Tidying::*;
+        let entries =
+            [Superseded, Superseded, Deployed, Failed, PendingUpgrade].into_iter().zip(1..);
+        let history = History(
+            entries.map(|(status, number)| Entry { number, status, ..Entry::default() }).collect(),
+        );
+        let needs = json!({"fallback": {"number": 1}, "attempt": {"number": 4}});
+        let cases: [(_, _, _, &[_]); 4] = [
+            (json!({}), 6, 0, &[(5, Close)]),
+            (json!({}), 5, 0, &[]),
+            (json!({}), 6, 1, &[(1, Delete), (2, Delete), (4, Delete), (5, Close)]),
+            (needs, 6, 1, &[(2, Delete), (5, Close)]),
+        ];
+        for (stored, number, max_history, expected) in cases {
+            let tidied = make_room(&history, &crate::testing::ledger(stored), number, max_history);
+            assert_eq!(
+                tidied.iter().map(|(entry, how)| (entry.number, *how)).collect::<Vec<_>>(),
+                expected
             );
         }
     }

@@ -1,4 +1,4 @@
-//! Whether inputs are rendered, how, and whether another output than before is worth an upgrade.
+//! How inputs are rendered, and whether another output than before is worth an upgrade.
 
 use hrr_crd::ledger::{Action, InputsDigest, Ledger, Revision};
 use hrr_release::Status;
@@ -44,26 +44,6 @@ pub fn next_action(history: &History, ledger: &Ledger) -> Action {
             || entry.status == Status::Failed && entry.claimant.is_none()
     });
     if was_deployed || ledger.deployed().is_some() { Action::Upgrade } else { Action::Install }
-}
-
-/// Why the inputs of the newest revision may be worth rendering again.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct RerenderReasons {
-    /// Whether `spec.followCluster` is set.
-    pub follows: bool,
-    /// Whether an API or object that the last render asked about has changed.
-    pub answers_changed: bool,
-    /// Whether something is wanted that only a render can tell, such as what the CRDs should be.
-    pub must_render: bool,
-    /// Whether a plan waits, which may no longer be the right one.
-    pub plan_waits: bool,
-}
-
-impl RerenderReasons {
-    /// Whether they are enough.
-    pub fn any(self) -> bool {
-        self.follows && self.answers_changed || self.must_render || self.plan_waits
-    }
 }
 
 /// What is known when the same inputs give another output than before.
@@ -135,21 +115,6 @@ mod tests {
         }
         let helms = History(vec![Entry { status: Failed, ..Entry::default() }]);
         assert_eq!(next_action(&helms, &Ledger::default()), Action::Upgrade);
-    }
-
-    #[test]
-    fn unchanged_inputs_are_rendered_only_for_a_reason() {
-        let none = RerenderReasons::default();
-        let cases = [
-            (RerenderReasons { follows: true, ..none }, false),
-            (RerenderReasons { answers_changed: true, ..none }, false),
-            (RerenderReasons { follows: true, answers_changed: true, ..none }, true),
-            (RerenderReasons { must_render: true, ..none }, true),
-            (RerenderReasons { plan_waits: true, ..none }, true),
-        ];
-        for (reasons, expected) in cases {
-            assert_eq!(reasons.any(), expected, "{reasons:?}");
-        }
     }
 
     #[test]

@@ -174,6 +174,11 @@ impl Reporter {
         self.status.ledger.intend(revision, now);
     }
 
+    /// Notes objects that a record which is not ours lists, so that an uninstall deletes them too.
+    pub fn include_objects(&mut self, objects: Vec<Object>) {
+        inventory::include(&mut self.status, objects);
+    }
+
     /// Makes the attempt, which has these objects, the deployed revision.
     pub fn promote(&mut self, objects: Vec<Object>, policy: OnFailure, now: Timestamp) {
         let Some(Revision { number, action, chart, .. }) = self.ledger().attempt().cloned() else {

@@ -1,5 +1,8 @@
 //! Builders for the case tables.
 
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
 use hrr_crd::ledger::Ledger;
 use hrr_release::{Hook, Phase, Record};
 use jiff::Timestamp;
@@ -8,6 +11,13 @@ use serde_json::value::RawValue;
 
 pub fn at(second: i64) -> Timestamp {
     Timestamp::from_second(second).unwrap()
+}
+
+/// So many seconds after a moment that stays the same.
+#[expect(clippy::disallowed_methods, reason = "there is no other way to get an instant")]
+pub fn tick(second: u64) -> Instant {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    *START + Duration::from_secs(second)
 }
 
 /// A ledger as it would be stored.

@@ -79,7 +79,7 @@ pub async fn forecast(
     let mut sheet = Sheet { release, before: &before, redactor, report };
     let mut digest = None;
     match proposal {
-        Proposal::Rejected => sheet.report.note("This chart and these values were rolled back, and are not tried again until a reconcile is asked for"),
+        Proposal::Nothing => sheet.report.note("This chart and these values were rolled back, and are not tried again until a reconcile is asked for"),
         Proposal::Unchanged { draft, .. } => {
             let crds = crds::compare(release, &draft.manifest.crds, &sheet.report.chart, &status.crds, false).await?;
             sheet.enter(crd_operations(&crds).collect(), &crds).await?;

@@ -1,5 +1,7 @@
 //! Checks the deployed objects: reads those that are stale, has their drift repaired, and reports their health.
 
+use std::time::Instant;
+
 use hrr_crd::status::Health;
 use hrr_desired::locate;
 use hrr_objects::Target;
@@ -75,7 +77,7 @@ pub async fn check_objects(
         return checked;
     };
     let was_overdue = monitor.is_overdue();
-    monitor.set_first_health(first_health);
+    monitor.set_first_health(first_health, Instant::now());
     match first_health {
         FirstHealth::Reached => reporter.ledger_mut().mark_healthy(),
         // A rollback that has just become due comes before another try at a repair.
@@ -92,7 +94,7 @@ async fn read_stale(
     monitor: &mut Monitor,
     targets: &[Option<Target>],
 ) -> Result<Vec<Reading>> {
-    monitor.read_news(Timestamp::now());
+    monitor.read_news(Instant::now());
     let mut reads = Vec::new();
     for (index, target) in targets.iter().enumerate() {
         let Some(target) =
@@ -114,7 +116,7 @@ async fn report_health(
     monitor: &mut Monitor,
     targets: &[Option<Target>],
 ) -> Result<()> {
-    let now = Timestamp::now();
+    let now = Instant::now();
     for (index, target) in targets.iter().enumerate() {
         let reported = &reporter.status().objects[index];
         let assessment =

@@ -1,18 +1,22 @@
 //! Applies a chart's CRDs, and keeps them as the deployed chart has them.
 //!
 //! No record need hold a CRD, so it takes a render to know what one should be. A change of a CRD therefore only has the
-//! inputs looked at again, and that leads to [`repair`].
+//! inputs checked again, and that leads to [`repair`].
 
 use hrr_crd::{DriftMode, status};
 use hrr_objects::{fields, meta};
 use hrr_state::Reporter;
+use hrr_state::backoff::Backoff;
+use hrr_state::release::ReleaseState;
 use serde_json::Value;
 
 use super::repair::{Repair, try_repair};
+use super::{Outcome, prepare};
 use crate::cluster::Mode;
 use crate::error::{Error, Result};
 use crate::helm::crds::{self, CrdChange};
 use crate::helm::{Release, in_parallel};
+use crate::reconcile::inputs::{Found, InputTracker};
 use crate::reconcile::monitor::Monitor;
 use crate::reconcile::publisher::Publisher;
 
@@ -34,8 +38,24 @@ pub async fn apply(
     Ok(())
 }
 
-/// Puts back those of the deployed chart's CRDs that somebody changed or deleted.
+/// Puts back those of the deployed chart's CRDs that somebody changed or deleted, which ends the check of the inputs.
 pub async fn repair(
+    release: &Release,
+    reporter: &mut Reporter,
+    publisher: &mut Publisher,
+    inputs: &mut InputTracker,
+    monitor: &mut Monitor,
+    backoff: &mut Backoff,
+) -> Result<Outcome> {
+    let Some(Found::Crds(wanted, chart)) = inputs.take_found() else { return Ok(Outcome::Replan) };
+    let repaired = repair_each(release, reporter, publisher, monitor, &wanted, &chart).await;
+    inputs.checked(&repaired);
+    repaired?;
+    prepare::settle(release, ReleaseState::Deployed, reporter, inputs, backoff);
+    Ok(Outcome::Done)
+}
+
+async fn repair_each(
     release: &Release,
     reporter: &mut Reporter,
     publisher: &mut Publisher,

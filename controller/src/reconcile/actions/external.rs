@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use hrr_crd::ledger::HoldCause;
 use hrr_crd::{EventReason, OnExternalChange, Reason};
 use hrr_objects::deleted_at;
 use hrr_release::Status;
+use hrr_state::backoff::Backoff;
 use hrr_state::release::Disappearance;
 use hrr_state::{Reporter, inventory};
 use jiff::Timestamp;
@@ -12,14 +14,38 @@ use jiff::Timestamp;
 use super::{Outcome, Wait};
 use crate::error::{Error, Result};
 use crate::helm::{Release, Storage, memo, objects};
+use crate::reconcile::inputs::InputTracker;
 use crate::reconcile::monitor::Monitor;
 use crate::reconcile::publisher::Publisher;
 
 /// How long the watch gets to bring the news of an uninstall, before the objects are asked.
 const WATCH_LAG: Duration = Duration::from_millis(500);
 
+/// Leaves the release alone, and drops whatever was planned for it.
+pub fn begin_hold(
+    release: &Release,
+    cause: HoldCause,
+    storage: &Storage,
+    reporter: &mut Reporter,
+    inputs: &mut InputTracker,
+    monitor: &mut Monitor,
+    backoff: &mut Backoff,
+) -> Outcome {
+    reporter.begin_hold(cause, release.resource.metadata.generation);
+    reporter.show_held_revision(storage.history());
+    inputs.take_found();
+    monitor.invalidate();
+    backoff.clear();
+    Outcome::Done
+}
+
 /// Begins to take a held release back.
-pub fn end_hold(release: &Release, storage: &mut Storage, reporter: &mut Reporter) -> Outcome {
+pub fn end_hold(
+    release: &Release,
+    storage: &mut Storage,
+    reporter: &mut Reporter,
+    inputs: &mut InputTracker,
+) -> Outcome {
     if release.resource.on_external_change() == OnExternalChange::Revert {
         reporter.event(
             EventReason::Reverting,
@@ -28,6 +54,7 @@ pub fn end_hold(release: &Release, storage: &mut Storage, reporter: &mut Reporte
     }
     reporter.ledger_mut().end_hold();
     storage.forget_uninstall();
+    inputs.schedule.fall_behind(false);
     Outcome::Replan
 }
 
@@ -58,6 +85,7 @@ pub async fn sweep(
     reporter: &mut Reporter,
     publisher: &mut Publisher,
     monitor: &mut Monitor,
+    backoff: &mut Backoff,
 ) -> Result<Outcome> {
     let (was_writing, namespace) =
         (reporter.ledger().attempt().is_some(), release.resource.target_namespace());
@@ -84,6 +112,7 @@ pub async fn sweep(
         }
     }
     memo::delete_all(release, reporter.status()).await?;
+    backoff.clear();
     Ok(forget_release(storage, reporter, monitor))
 }
 

@@ -17,10 +17,10 @@ pub mod resume;
 mod rollout;
 pub mod uninstall;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hrr_crd::Reason;
-use hrr_state::after;
+use hrr_state::{after, later, time_left};
 use jiff::Timestamp;
 
 use crate::error::{Error, Result};
@@ -34,7 +34,7 @@ pub enum Outcome {
     Wait(Wait),
     /// What it was decided on may no longer hold, so the release is observed again.
     Reobserve,
-    /// It has changed what a plan would be made from, so the inputs are looked at again.
+    /// It has changed what a plan would be made from, so the inputs are checked again.
     Replan,
     /// It has marked the revision as failed, for this reason.
     Failed(Error),
@@ -47,7 +47,7 @@ pub struct Wait {
     /// The message for `Ready`, yet to be redacted.
     pub message: String,
     /// When to call the action again, if no watch has woken the task by then.
-    pub alarm: Option<Timestamp>,
+    pub alarm: Option<Instant>,
 }
 
 impl Wait {
@@ -67,11 +67,11 @@ impl Wait {
 
     /// Ends the wait at this time at the latest.
     pub fn until(self, time: Timestamp) -> Self {
-        Self { alarm: self.alarm.into_iter().chain([time]).min(), ..self }
+        self.polling(time_left(time, Timestamp::now()))
     }
 
     /// Ends the wait after this pause at the latest, for something that no watch reports.
     pub fn polling(self, pause: Duration) -> Self {
-        self.until(after(Timestamp::now(), pause))
+        Self { alarm: self.alarm.into_iter().chain([later(Instant::now(), pause)]).min(), ..self }
     }
 }

@@ -1,36 +1,46 @@
 //! The three ways in which a revision becomes pending: a plan, a retry and a rollback. Each writes a pending record and
 //! no object, and [`super::resume`] goes on from there.
 
+use std::time::Instant;
+
 use hrr_crd::EventReason;
 use hrr_crd::ledger::{Action, Revision};
 use hrr_crd::status::Object;
 use hrr_desired::digests;
 use hrr_release::{Record, Status};
+use hrr_state::backoff::Backoff;
 use hrr_state::conditions::worst_object;
 use hrr_state::phase::current_event;
-use hrr_state::records::{self, Stage, Stored};
-use hrr_state::release::ReleaseState;
+use hrr_state::records::{self, Stage, Stored, Tidying};
 use hrr_state::{Reporter, hooks};
 use jiff::Timestamp;
 
+use super::Outcome;
 use super::resume::Progress;
 use crate::error::{Error, Result};
 use crate::helm::{Release, Storage};
 use crate::plan::Plan;
-use crate::reconcile::inputs::{ApprovedPlan, Prerequisites};
+use crate::reconcile::inputs::{ApprovedPlan, Found, InputTracker, Prerequisites};
 use crate::reconcile::publisher::Publisher;
+
+const ABANDONED: &str = "Abandoned before it finished";
 
 /// Opens the revision of a plan whose prerequisites are ready.
 pub async fn deploy(
     release: &Release,
-    state: ReleaseState,
     storage: &mut Storage,
     reporter: &mut Reporter,
     publisher: &mut Publisher,
-    approved: ApprovedPlan,
-) -> Result<Progress> {
-    let Plan { revision, mut draft, live, salt, adopted, causes, .. } = approved.plan;
-    let objects_unchanged = state.objects_unchanged(reporter.ledger());
+    inputs: &mut InputTracker,
+    backoff: &mut Backoff,
+    progress: &mut Progress,
+) -> Result<Outcome> {
+    let Some(Found::Plan(approved)) = inputs.take_found() else { return Ok(Outcome::Replan) };
+    let ApprovedPlan { plan, objects_unchanged, prerequisites } = *approved;
+    let Plan { revision, mut draft, live, salt, adopted, causes, .. } = plan;
+    inputs.schedule.settle(release.resource.interval(), Instant::now());
+    inputs.fetcher.end_quiet();
+    backoff.dismiss();
     if !causes.is_empty() {
         reporter.event(
             EventReason::ClusterChanged,
@@ -42,14 +52,12 @@ pub async fn deploy(
     reporter.note_mended(&draft.manifest.warnings);
     let objects = draft.manifest.entries().into_iter().chain(adopted).collect();
     intend(release, reporter, revision, &mut draft.record, &salt, objects);
-    let stored = write(release, storage, reporter, publisher, draft.record).await?;
-    let is_fresh = approved.prerequisites == Prerequisites::Ready { waited: false };
-    Ok(Progress::new(
-        objects_unchanged,
-        stored,
-        Some(draft.manifest),
-        is_fresh.then_some(live.objects),
-    ))
+    let written = write(release, storage, reporter, publisher, draft.record).await;
+    // The plan is used up, so if its record was not written, only another render can make it again.
+    let stored = written.inspect_err(|_| inputs.schedule.require_render())?;
+    let live = (prerequisites == Prerequisites::Ready { waited: false }).then_some(live.objects);
+    *progress = Progress::new(objects_unchanged, stored, Some(draft.manifest), live);
+    Ok(Outcome::Done)
 }
 
 /// Opens the failed attempt again as the same revision. It goes on from the hooks or objects that failed.
@@ -58,7 +66,10 @@ pub async fn retry(
     storage: &mut Storage,
     reporter: &mut Reporter,
     publisher: &mut Publisher,
-) -> Result<Progress> {
+    inputs: &mut InputTracker,
+    progress: &mut Progress,
+) -> Result<Outcome> {
+    inputs.take_found();
     publisher.begin_writes().await?;
     let mut stored = storage.attempt(release, reporter.ledger()).await?;
     let attempt = reporter.ledger().attempt().ok_or(Error::Outdated)?;
@@ -69,17 +80,21 @@ pub async fn retry(
     mark_pending(&mut stored.record, attempt);
     reporter.ledger_mut().retry(Timestamp::now());
     storage.save(release, &mut stored).await?;
-    Ok(Progress::new(objects_unchanged, stored, None, None))
+    *progress = Progress::new(objects_unchanged, stored, None, None);
+    Ok(Outcome::Done)
 }
 
-/// Opens a copy of the revision `target`, and rejects the inputs of the newest. `None` if that cannot be done.
+/// Opens a copy of the revision `target`, and rejects the inputs of the newest. If its record has been altered, this
+/// only warns, and marks the revision as unusable.
 pub async fn roll_back(
     release: &Release,
     storage: &mut Storage,
     reporter: &mut Reporter,
     publisher: &mut Publisher,
+    backoff: &mut Backoff,
+    progress: &mut Progress,
     target: Revision,
-) -> Result<Option<Progress>> {
+) -> Result<Outcome> {
     publisher.begin_writes().await?;
     let why = match reporter.ledger().attempt() {
         Some(_) => storage.attempt(release, reporter.ledger()).await?.record.info.description,
@@ -92,7 +107,7 @@ pub async fn roll_back(
         storage.mark_unusable(&target);
         let note = format!("The record of revision {} is not as it was written", target.number);
         reporter.event(EventReason::RollbackImpossible, &note);
-        return Ok(None);
+        return Ok(Outcome::Done);
     };
     let &Revision { number, objects_unchanged, .. } =
         reporter.ledger().written().next_back().ok_or(Error::Outdated)?;
@@ -115,8 +130,10 @@ pub async fn roll_back(
         &entry.salt.unwrap_or_default(),
         manifest.entries(),
     );
+    backoff.dismiss();
     let stored = write(release, storage, reporter, publisher, record).await?;
-    Ok(Some(Progress::new(objects_unchanged, stored, Some(manifest), None)))
+    *progress = Progress::new(objects_unchanged, stored, Some(manifest), None);
+    Ok(Outcome::Done)
 }
 
 /// Completes a revision's record, and makes its digest and the objects that it may create the ledger's intent.
@@ -147,45 +164,24 @@ async fn write(
     publisher.checkpoint(reporter, &record.info.description).await?;
     record.info.first_deployed =
         storage.first_deployed(release).await?.or(record.info.last_deployed);
-    make_room(release, storage, reporter, record.version).await?;
+    let max_history = release.resource.max_history();
+    for (entry, tidying) in
+        records::make_room(storage.history(), reporter.ledger(), record.version, max_history)
+    {
+        match tidying {
+            Tidying::Close => {
+                reporter.ledger_mut().begin_reclaiming();
+                storage.set_status(release, entry.number, Status::Failed, Some(ABANDONED)).await?;
+            }
+            Tidying::Delete => storage.delete(release, &entry).await?,
+        }
+    }
     let altered = storage.history().get(record.version).cloned();
     let entry = storage.write(release, &record, Some(Stage::Objects), altered.as_ref()).await?;
     // The plan is shown until its record exists. A restart before then needs the plan's memo to keep the approval.
     reporter.withdraw_plan();
     reporter.ledger_mut().open(&entry.uid);
     Ok(Stored { record, entry })
-}
-
-/// Closes records that their writers abandoned, and deletes those beyond `maxHistory`.
-async fn make_room(
-    release: &Release,
-    storage: &mut Storage,
-    reporter: &mut Reporter,
-    number: u32,
-) -> Result<()> {
-    let earlier: Vec<_> =
-        storage.history().0.iter().filter(|entry| entry.number != number).cloned().collect();
-    let statuses: Vec<_> = earlier.iter().map(|entry| (entry.number, entry.status)).collect();
-    let expired = hrr_release::expired(&statuses, release.resource.max_history());
-    // Until the new record exists, a restart goes by the records of the fallback and the attempt.
-    let needed =
-        [reporter.ledger().fallback(), reporter.ledger().attempt()].map(|it| Some(it?.number));
-    for entry in &earlier {
-        if entry.status.is_pending() || entry.status == Status::Uninstalling {
-            reporter.ledger_mut().begin_reclaiming();
-            storage
-                .set_status(
-                    release,
-                    entry.number,
-                    Status::Failed,
-                    Some("Abandoned before it finished"),
-                )
-                .await?;
-        } else if expired.contains(&entry.number) && !needed.contains(&Some(entry.number)) {
-            storage.delete(release, entry).await?;
-        }
-    }
-    Ok(())
 }
 
 fn mark_pending(record: &mut Record, revision: &Revision) {

@@ -1,13 +1,15 @@
-//! Looks at the chart, the values and the cluster's answers, and leaves what it finds with the [`InputTracker`].
+//! Checks the chart, the values and the cluster's answers, and leaves what it finds with the [`InputTracker`].
 //!
 //! Nothing of the release is written here. A plan that must wait for approval is shown in status, and its memo is stored.
 
+use std::ops::ControlFlow;
 use std::task::Poll;
+use std::time::Instant;
 
 use hrr_crd::{annotations, status};
 use hrr_desired::{Candidate, Inputs, digests};
 use hrr_state::Reporter;
-use hrr_state::backoff::{Backoff, Retry};
+use hrr_state::backoff::{Backoff, RetryDelay};
 use hrr_state::records::History;
 use hrr_state::release::ReleaseState;
 use hrr_state::rendering::RenderMode;
@@ -35,35 +37,34 @@ pub async fn prepare(
         else {
             return Ok(Outcome::Done);
         };
-        let found = match propose(release, state, history, peers, reporter, inputs, &candidate)
-            .await?
-        {
-            Look::Waiting(outcome) => return Ok(outcome),
-            Look::Same => Found::Unchanged,
-            Look::Rendered(crds) if state == ReleaseState::Deployed => {
-                Found::Crds(crds, candidate.inputs.summary)
+        match propose(release, state, history, peers, reporter, inputs, &candidate).await? {
+            ControlFlow::Break(wait) => return Ok(wait),
+            ControlFlow::Continue(Proposal::Plan(plan)) => {
+                return check_approval(release, state, history, reporter, inputs, backoff, *plan)
+                    .await;
             }
-            Look::Rendered(_) => {
-                // A looked-up object that changed without effect is no reason to run a failed attempt's hooks early.
-                if inputs.dismiss_changed_lookups() {
-                    backoff.restore();
+            ControlFlow::Continue(Proposal::Unchanged { draft, is_identical }) => {
+                if is_identical {
+                    reporter.set_asked(&draft.asked);
                 }
-                Found::Unchanged
+                if state == ReleaseState::Deployed {
+                    inputs.set_found(Found::Crds(draft.manifest.crds, candidate.inputs.summary));
+                    return Ok(Outcome::Done);
+                }
+                // A looked-up object that changed without effect is no reason to run a failed attempt's hooks early.
+                if inputs.schedule.dismiss_changed_lookups() && backoff.restore(Instant::now()) {
+                    return Ok(Outcome::Done);
+                }
             }
-            Look::Plan(plan) => {
-                return check_approval(release, history, reporter, inputs, backoff, *plan).await;
-            }
-        };
-        if let Found::Unchanged = found {
-            settle(release, state, reporter, inputs, backoff);
+            ControlFlow::Continue(Proposal::Nothing) => {}
         }
-        inputs.set_found(found);
+        settle(release, state, reporter, inputs, backoff);
         Ok(Outcome::Done)
     };
     let outcome: Result<Outcome> = outcome.await;
-    inputs.looked(outcome.as_ref().err());
+    inputs.checked(&outcome);
     // Inputs that cannot be deployed are not those of the plan that waited.
-    if outcome.as_ref().is_err_and(|error| error.class().1 == Retry::AfterChange) {
+    if outcome.as_ref().is_err_and(|error| error.class().1 == RetryDelay::AfterChange) {
         reporter.withdraw_plan();
     }
     outcome
@@ -78,12 +79,18 @@ pub fn settle(
     backoff: &mut Backoff,
 ) {
     reporter.withdraw_plan();
-    inputs.settle(release.resource.interval());
-    keep_deployed(state, reporter, backoff);
+    inputs.schedule.settle(release.resource.interval(), Instant::now());
+    keep_newest(state, reporter, inputs, backoff);
 }
 
-/// Unless an attempt has failed and is to be retried, the deployed revision is all that is asked for.
-fn keep_deployed(state: ReleaseState, reporter: &mut Reporter, backoff: &mut Backoff) {
+/// The newest revision is all that is asked for. If it has failed, the next step retries it.
+fn keep_newest(
+    state: ReleaseState,
+    reporter: &mut Reporter,
+    inputs: &mut InputTracker,
+    backoff: &mut Backoff,
+) {
+    inputs.set_found(Found::Unchanged);
     if state != ReleaseState::Failed {
         reporter.show_deployed_chart();
         backoff.clear();
@@ -104,20 +111,21 @@ async fn gather(
     let spec = digests::spec(&salt, &release.resource, &references.values);
     let (ledger, plan_waits) = (reporter.ledger(), reporter.status().plan.is_some());
     let is_newest = state.revision(ledger).is_some_and(|newest| newest.spec == spec);
-    // A failure, a waiting plan and a rollback each show that another spec than the newest revision's has been looked at.
-    if backoff.failure().is_none() && !plan_waits && ledger.rejected().is_none() {
-        inputs.set_behind(!is_newest);
-    }
+    inputs.schedule.compare_spec(is_newest, reporter.status(), backoff.failure().is_some());
     let fetched = match inputs.fetch(release, &references, reporter) {
         Poll::Pending => return Ok(None),
         // The source is down, but it would give what the newest revision has.
         Poll::Ready(Err(_)) if is_newest && !plan_waits => {
-            let wants_render = inputs.rerender_reasons(release, reporter.status()).any();
-            let cached = inputs.cached_chart(release, &references, reporter.status());
-            let Some(cached) = cached.filter(|_| wants_render) else {
-                inputs.postpone(release.resource.interval());
-                inputs.set_found(Found::Unchanged);
-                keep_deployed(state, reporter, backoff);
+            // The deployed chart may still be in the cache, and then CRDs can be repaired and lookups followed.
+            let deployed = reporter.ledger().deployed().map(|deployed| &deployed.chart.digest);
+            let cached = inputs
+                .fetcher
+                .cached(&release.resource, &references)
+                .filter(|it| Some(&it.digest) == deployed);
+            let Some(cached) = cached.filter(|_| inputs.wants_render(release, reporter.status()))
+            else {
+                inputs.schedule.postpone(release.resource.interval(), Instant::now());
+                keep_newest(state, reporter, inputs, backoff);
                 return Ok(None);
             };
             cached
@@ -131,16 +139,6 @@ async fn gather(
     }))
 }
 
-enum Look {
-    /// A dependency is not ready.
-    Waiting(Outcome),
-    /// The inputs call for no revision, which took no render to see.
-    Same,
-    /// A render has shown that they call for no revision. These are the chart's CRDs.
-    Rendered(Vec<serde_json::Value>),
-    Plan(Box<Plan>),
-}
-
 /// Renders the candidate if there is a reason to. A new revision waits for the release's dependencies.
 async fn propose(
     release: &Release,
@@ -150,51 +148,49 @@ async fn propose(
     reporter: &mut Reporter,
     inputs: &mut InputTracker,
     candidate: &Candidate,
-) -> Result<Look> {
+) -> Result<ControlFlow<Outcome, Proposal>> {
     let mode = RenderMode::of(state, reporter.ledger(), &candidate.digest());
+    let is_replay = matches!(mode, RenderMode::Replay(_));
     if mode == RenderMode::Rejected {
-        return Ok(Look::Same);
+        return Ok(ControlFlow::Continue(Proposal::Nothing));
     }
     reporter.ledger_mut().clear_rejected();
-    let is_replay = matches!(mode, RenderMode::Replay(_));
     if is_replay {
         reporter.ledger_mut().relabel(candidate.spec.clone(), candidate.inputs.summary.clone());
-        if !inputs.rerender_reasons(release, reporter.status()).any() {
-            return Ok(Look::Same);
+        if !inputs.wants_render(release, reporter.status()) {
+            return Ok(ControlFlow::Continue(Proposal::Nothing));
         }
     } else if let wait @ Outcome::Wait(_) =
         peers.await_dependencies(release, reporter.ledger_mut()).await?
     {
-        return Ok(Look::Waiting(wait));
+        return Ok(ControlFlow::Break(wait));
     }
-    let causes =
-        inputs.changed_lookups().iter().map(|lookup| format!("{lookup} changed")).collect();
+    let causes = inputs
+        .schedule
+        .changed_lookups()
+        .iter()
+        .map(|lookup| format!("{lookup} changed"))
+        .collect();
     let (status, redactor) = reporter.status_and_redactor();
     let mut planner =
         Planner { release, status, history, observer: peers.client, redactor, renderer: inputs };
-    match planner.propose(candidate, mode, causes).await? {
-        Proposal::Rejected => Ok(Look::Same),
-        Proposal::Unchanged { draft, is_identical } => {
-            if is_identical {
-                reporter.set_asked(&draft.asked);
-            }
-            Ok(Look::Rendered(draft.manifest.crds))
-        }
-        // Only now is it known that a replay makes a revision.
-        Proposal::Plan(plan) if is_replay => {
-            match peers.await_dependencies(release, reporter.ledger_mut()).await? {
-                Outcome::Done => Ok(Look::Plan(plan)),
-                wait => Ok(Look::Waiting(wait)),
-            }
-        }
-        Proposal::Plan(plan) => Ok(Look::Plan(plan)),
+    let proposal = planner.propose(candidate, mode, causes).await?;
+    // Only now is it known whether a replay makes a revision.
+    if is_replay
+        && let Proposal::Plan(_) = proposal
+        && let wait @ Outcome::Wait(_) =
+            peers.await_dependencies(release, reporter.ledger_mut()).await?
+    {
+        return Ok(ControlFlow::Break(wait));
     }
+    Ok(ControlFlow::Continue(proposal))
 }
 
 /// Hands a permitted plan on, unless it needs an approval that it lacks. Then it is shown in status instead, and its memo
 /// is stored, so that exactly this plan can be made again.
 async fn check_approval(
     release: &Release,
+    state: ReleaseState,
     history: &History,
     reporter: &mut Reporter,
     inputs: &mut InputTracker,
@@ -210,7 +206,7 @@ async fn check_approval(
             let memo = Some(memo::save(release, reporter.status(), &plan.draft.memo).await?);
             reporter.show_plan(status::Plan { digest, summary, memo }, plan.shown_causes());
             reporter.set_asked(&plan.draft.asked);
-            inputs.settle(release.resource.interval());
+            inputs.schedule.settle(release.resource.interval(), Instant::now());
             backoff.clear();
             return Ok(Outcome::Done);
         }
@@ -219,6 +215,7 @@ async fn check_approval(
     }
     inputs.set_found(Found::Plan(Box::new(ApprovedPlan {
         plan,
+        objects_unchanged: state.objects_unchanged(reporter.ledger()),
         prerequisites: Prerequisites::Unapplied,
     })));
     Ok(Outcome::Done)

@@ -14,7 +14,7 @@ use crate::cluster::Mode;
 use crate::error::{Doing, Error, Result};
 use crate::helm::{Release, memo};
 use crate::plan::Plan;
-use crate::reconcile::inputs::{ApprovedPlan, Prerequisites};
+use crate::reconcile::inputs::{ApprovedPlan, InputTracker, Prerequisites};
 use crate::reconcile::monitor::Monitor;
 use crate::reconcile::publisher::Publisher;
 
@@ -29,10 +29,12 @@ pub async fn apply(
     release: &Release,
     reporter: &mut Reporter,
     publisher: &mut Publisher,
+    inputs: &mut InputTracker,
     monitor: &mut Monitor,
-    approved: &mut ApprovedPlan,
 ) -> Result<Outcome> {
-    let ApprovedPlan { plan, prerequisites } = approved;
+    let Some(ApprovedPlan { plan, prerequisites, .. }) = inputs.plan() else {
+        return Ok(Outcome::Replan);
+    };
     let (applied, waited) = if let Prerequisites::Awaited(applied) = *prerequisites {
         (applied, true)
     } else {

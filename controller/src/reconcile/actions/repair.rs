@@ -1,9 +1,10 @@
 //! One repair of an object or CRD. Repairs back off from another writer that keeps undoing them.
 
+use std::time::Instant;
+
 use hrr_crd::EventReason;
 use hrr_objects::{Target, fields};
 use hrr_state::Reporter;
-use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::error::Result;
@@ -27,7 +28,7 @@ pub async fn try_repair(
     drift: &str,
     write: impl Future<Output = Result<Value>>,
 ) -> Result<Repair> {
-    let now = Timestamp::now();
+    let now = Instant::now();
     if let Some(until) = monitor.repairs_paused_until(&target.id, now) {
         let rival = live.and_then(|live| fields::rival(live, fields));
         let who =

@@ -1,10 +1,12 @@
 //! Runs the remaining phases of the pending revision, which then is deployed or has failed.
 
+use std::time::Instant;
+
 use hrr_crd::ledger::Action;
 use hrr_desired::Manifest;
 use hrr_release::Status;
 use hrr_state::Reporter;
-use hrr_state::backoff::Outage;
+use hrr_state::backoff::{Backoff, FaultTimer};
 use hrr_state::phase::{self, Phase};
 use hrr_state::records::Stored;
 use jiff::Timestamp;
@@ -21,7 +23,7 @@ use crate::reconcile::monitor::Monitor;
 #[derive(Default)]
 pub struct Progress {
     baseline: Baseline,
-    outage: Outage,
+    faults: FaultTimer,
     /// The record and its objects as they were just written, which saves reading and parsing them.
     opened: Option<Box<(Stored, Option<Manifest>)>>,
 }
@@ -35,7 +37,7 @@ impl Progress {
         live: Option<Vec<Option<Value>>>,
     ) -> Self {
         let baseline = Baseline { objects_unchanged, live };
-        Self { baseline, outage: Outage::default(), opened: Some(Box::new((stored, manifest))) }
+        Self { baseline, faults: FaultTimer::default(), opened: Some(Box::new((stored, manifest))) }
     }
 
     /// Drops what was just read or written, since it would be out of date in a later pass.
@@ -52,6 +54,7 @@ pub async fn resume(
     storage: &mut Storage,
     reporter: &mut Reporter,
     monitor: &mut Monitor,
+    backoff: &mut Backoff,
     progress: &mut Progress,
     has_new_spec: bool,
 ) -> Result<Outcome> {
@@ -111,24 +114,31 @@ pub async fn resume(
                 return Ok(outcome);
             }
         }
-        let now = Timestamp::now();
-        reporter.promote(manifest.entries(), release.resource.on_failure(), now);
-        monitor.deployed(now);
+        reporter.promote(manifest.entries(), release.resource.on_failure(), Timestamp::now());
+        monitor.deployed(Instant::now());
+        backoff.clear();
         Ok(Outcome::Done)
     };
     let result: Result<Outcome> = run.await;
     progress.end_pass();
 
-    let is_passing = result.as_ref().is_err_and(|error| error.is_transient() && !error.is_race());
-    let is_tolerated =
-        progress.outage.tolerates(is_passing, release.resource.timeout(), Timestamp::now());
+    let failure = result.as_ref().err().map(|error| error.failure(String::new()));
+    let fails = progress.faults.fails_revision(
+        failure.as_ref(),
+        release.resource.timeout(),
+        Instant::now(),
+    );
     match result {
-        Err(error) if !error.is_race() && !is_tolerated => {
+        Err(error) if fails => {
             stored.record.info.status = Status::Failed;
             stored.record.info.description = reporter.redact(&error.to_string());
             storage.save(release, &mut stored).await?;
             reporter.ledger_mut().fail(progress.baseline.objects_unchanged);
-            Ok(Outcome::Failed(if is_passing { Error::Outage(error.to_string()) } else { error }))
+            Ok(Outcome::Failed(if error.is_transient() {
+                Error::LastingFault(error.to_string())
+            } else {
+                error
+            }))
         }
         result => result,
     }

@@ -110,10 +110,7 @@ async fn mark_uninstalling(
         unmarked.filter(|&newest| ours.as_ref().is_none_or(|(it, _)| it.entry.number != newest))
     {
         // The newest record is not ours. What an upgrade by Helm's CLI added belongs to the release too.
-        let mut listed = records::listed_objects(release, storage.history()).await?;
-        let pending = reporter.ledger().pending_inventory().to_vec();
-        listed.retain(|object| !pending.contains(object));
-        reporter.ledger_mut().set_pending_inventory([pending, listed].concat());
+        reporter.include_objects(records::listed_objects(release, storage.history()).await?);
         publisher.checkpoint(reporter, "Uninstalling").await?;
         storage.set_status(release, newest, Status::Uninstalling, Some(IN_PROGRESS)).await?;
     }
@@ -149,18 +146,13 @@ async fn run_hooks(
         Err(error) if !error.is_transient() => error,
         result => return result,
     };
-    if namespace_is_ending(peers.client, &release.resource).await? {
-        // Nothing can be created in a namespace that is being deleted.
-        reporter.event(EventReason::HookSkipped, &error.to_string());
-    } else if event == Event::PostDelete {
-        // The objects are gone, so there is nothing left to protect by stopping.
-        reporter.event(EventReason::HookFailed, &error.to_string());
-    } else {
-        // The hook may have been meant to save the data, so the uninstall stops, and runs it again later.
+    let is_ending = namespace_is_ending(peers.client, &release.resource).await?;
+    let Some(warning) = deletion::past_failed_hook(event, is_ending) else {
         hrr_state::hooks::reset(&mut stored.record, event);
         storage.save(release, stored).await?;
         return Err(error);
-    }
+    };
+    reporter.event(warning, &error.to_string());
     Ok(Outcome::Done)
 }
 

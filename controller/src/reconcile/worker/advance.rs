@@ -1,22 +1,20 @@
 //! The steps of a resource that is not being deleted: from each step that [`next::next`] picks to its action.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use hrr_crd::OnFailure;
 use hrr_crd::ledger::Revision;
-use hrr_state::after;
 use hrr_state::backoff::Remedy;
 use hrr_state::next::{self, Facts, Step};
 use hrr_state::release::ReleaseState;
 use jiff::Timestamp;
 
 use super::{Pass, Worker};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::operator::CrdState;
 use crate::reconcile::actions::check::{BlockedUpgrade, check_objects};
+use crate::reconcile::actions::prepare::prepare;
 use crate::reconcile::actions::resume::resume;
-use crate::reconcile::actions::{Outcome, crds, external, open, prepare, prerequisites};
-use crate::reconcile::inputs::Found;
+use crate::reconcile::actions::{Outcome, crds, external, open, prerequisites};
 
 /// A pass that has not come to rest after so many steps makes way for others, for [`AFTER_MAX_STEPS`].
 const MAX_STEPS: usize = 24;
@@ -46,13 +44,12 @@ impl Worker {
                 Ok(Outcome::Replan) => self.replan(),
                 Ok(Outcome::Wait(wait)) => pass.wait = Some(wait),
                 Ok(Outcome::Failed(error)) => {
-                    self.reporter
-                        .ledger()
-                        .attempt()
-                        .inspect(|attempt| self.cx.metrics.count_failure(attempt.action));
+                    if let Some(attempt) = self.reporter.ledger().attempt() {
+                        self.cx.metrics.count_failure(attempt.action);
+                    }
                     self.record_failure(&error, "");
                     // A new spec or a rollback does not wait for the pause.
-                    if self.inputs.is_behind()
+                    if self.inputs.schedule.is_behind()
                         || self.rollback_target(ReleaseState::Failed).is_some()
                     {
                         self.replan();
@@ -63,13 +60,13 @@ impl Worker {
                 Err(error) => self.record_failure(&error, ""),
             }
         }
-        pass.alarm = Some(after(Timestamp::now(), AFTER_MAX_STEPS));
+        pass.alarm = Some(Instant::now() + AFTER_MAX_STEPS);
         Ok(())
     }
 
     fn facts(&self, state: ReleaseState, is_waiting: bool) -> Facts {
         let (resource, ledger, now) =
-            (&self.release.resource, self.reporter.ledger(), Timestamp::now());
+            (&self.release.resource, self.reporter.ledger(), Instant::now());
         Facts {
             state,
             remembers: ledger.remembers(),
@@ -80,22 +77,19 @@ impl Worker {
             should_roll_back: self.rollback_target(state).is_some(),
             finding: self.inputs.finding(),
             inputs_due: self.inputs.is_due(now),
-            now,
+            now: Timestamp::now(),
         }
     }
 
     fn rollback_target(&self, state: ReleaseState) -> Option<&Revision> {
-        let target =
-            next::rollback_target(state, self.reporter.ledger(), self.monitor.is_overdue())?;
-        (self.release.resource.on_failure() == OnFailure::Rollback
-            && self.storage.has_usable(target))
-        .then_some(target)
+        let (policy, ledger) = (self.release.resource.on_failure(), self.reporter.ledger());
+        next::rollback_target(policy, state, ledger, self.monitor.is_overdue())
+            .filter(|it| self.storage.has_usable(it))
     }
 
     /// Calls the step's action, with the state that it may touch.
     async fn perform(&mut self, step: Step, state: ReleaseState) -> Result<Outcome> {
-        let rollback_target =
-            self.rollback_target(state).filter(|_| step == Step::RollBack).cloned();
+        let rollback_target = self.rollback_target(state).cloned();
         let Self {
             cx,
             release,
@@ -109,103 +103,54 @@ impl Worker {
             ..
         } = self;
         match step {
-            Step::Rest => reporter.show_held_revision(storage.history()),
-            Step::Hold(cause) => {
-                reporter.begin_hold(cause, release.resource.metadata.generation);
+            Step::Rest => {
                 reporter.show_held_revision(storage.history());
-                monitor.invalidate();
-                inputs.take_found();
-                backoff.clear();
+                Ok(Outcome::Done)
             }
-            Step::EndHold => {
-                inputs.set_behind(true);
-                return Ok(external::end_hold(release, storage, reporter));
-            }
-            Step::AwaitCli(until) => return Ok(external::await_cli(until)),
+            Step::Hold(cause) => Ok(external::begin_hold(
+                release, cause, storage, reporter, inputs, monitor, backoff,
+            )),
+            Step::EndHold => Ok(external::end_hold(release, storage, reporter, inputs)),
+            Step::AwaitCli(until) => Ok(external::await_cli(until)),
             Step::SeekSurvivors => {
-                return external::seek_survivors(release, storage, reporter, monitor).await;
+                external::seek_survivors(release, storage, reporter, monitor).await
             }
             Step::Sweep => {
-                return external::sweep(release, storage, reporter, publisher, monitor)
-                    .await
-                    .inspect(|_| backoff.clear());
+                external::sweep(release, storage, reporter, publisher, monitor, backoff).await
             }
             Step::Prepare => {
-                return prepare::prepare(
-                    release,
-                    state,
-                    storage.history(),
-                    cx.peers(),
-                    reporter,
-                    inputs,
-                    backoff,
-                )
-                .await;
+                prepare(release, state, storage.history(), cx.peers(), reporter, inputs, backoff)
+                    .await
             }
             Step::RepairCrds => {
-                let Some(Found::Crds(wanted, chart)) = inputs.take_found() else {
-                    return Err(Error::Outdated);
-                };
-                let repaired =
-                    crds::repair(release, reporter, publisher, monitor, &wanted, &chart).await;
-                inputs.looked(repaired.as_ref().err());
-                repaired?;
-                prepare::settle(release, state, reporter, inputs, backoff);
+                crds::repair(release, reporter, publisher, inputs, monitor, backoff).await
             }
             Step::ApplyPrerequisites => {
-                let Some(Found::Plan(mut plan)) = inputs.take_found() else {
-                    return Err(Error::Outdated);
-                };
-                let outcome =
-                    prerequisites::apply(release, reporter, publisher, monitor, &mut plan).await?;
-                inputs.set_found(Found::Plan(plan));
-                return Ok(outcome);
+                prerequisites::apply(release, reporter, publisher, inputs, monitor).await
             }
             Step::Deploy => {
-                let Some(Found::Plan(plan)) = inputs.take_found() else {
-                    return Err(Error::Outdated);
-                };
-                backoff.dismiss();
-                let opened =
-                    open::deploy(release, state, storage, reporter, publisher, *plan).await;
-                inputs.plan_used(release.resource.interval(), opened.is_ok());
-                *progress = opened?;
+                open::deploy(release, storage, reporter, publisher, inputs, backoff, progress).await
             }
             Step::Retry => {
-                inputs.take_found();
-                *progress = open::retry(release, storage, reporter, publisher).await?;
+                open::retry(release, storage, reporter, publisher, inputs, progress).await
             }
             Step::RollBack => {
-                let target = rollback_target.ok_or(Error::Outdated)?;
-                if let Some(opened) =
-                    open::roll_back(release, storage, reporter, publisher, target).await?
-                {
-                    *progress = opened;
-                    backoff.dismiss();
-                }
+                let Some(target) = rollback_target else { return Ok(Outcome::Reobserve) };
+                open::roll_back(release, storage, reporter, publisher, backoff, progress, target)
+                    .await
             }
             Step::Resume => {
-                let outcome =
-                    resume(release, storage, reporter, monitor, progress, inputs.is_behind())
-                        .await?;
-                if let Outcome::Done = outcome {
-                    backoff.clear();
-                }
-                return Ok(outcome);
+                let has_new_spec = inputs.schedule.is_behind();
+                resume(release, storage, reporter, monitor, backoff, progress, has_new_spec).await
             }
             Step::CheckObjects => {
-                let blocked = if inputs.is_fetching() {
-                    BlockedUpgrade::Fetching
-                } else {
-                    BlockedUpgrade::Waiting
-                };
-                let blocked = backoff.awaits(Remedy::Deletion).then_some(blocked);
-                return check_objects(
-                    release, state, storage, reporter, publisher, monitor, blocked,
-                )
-                .await;
+                let blocked =
+                    backoff.awaits(Remedy::Deletion).then(|| match inputs.fetcher.is_awaited() {
+                        true => BlockedUpgrade::Fetching,
+                        false => BlockedUpgrade::Waiting,
+                    });
+                check_objects(release, state, storage, reporter, publisher, monitor, blocked).await
             }
         }
-        Ok(Outcome::Done)
     }
 }

@@ -1,5 +1,7 @@
 //! The steps of a resource that is being deleted: from each step that [`deletion`] picks to its action.
 
+use std::time::Instant;
+
 use hrr_state::deletion::{self, DeletionFacts, DeletionStep};
 use jiff::Timestamp;
 
@@ -54,7 +56,7 @@ impl Worker {
             policy: self.release.resource.deletion_policy(),
             crd_deleting: self.cx.own_crd.state() == CrdState::Deleting,
             may_have_release: ledger.remembers() || ledger.intent().is_some(),
-            paused: self.backoff.paused_until(Timestamp::now()).is_some(),
+            paused: self.backoff.paused_until(Instant::now()).is_some(),
             uninstall_seen: self.storage.saw_uninstall(ledger),
         });
         let step = match first {
@@ -63,19 +65,19 @@ impl Worker {
                 DeletionStep::LetGo
             }
             None => {
-                // Nothing corrects this observation afterwards, so it must show a revision that Helm's CLI has just begun.
+                // The server's cache may lack a revision that Helm's CLI has just begun, and no later pass would notice.
                 self.storage.invalidate();
                 deletion::next_step(self.observe().await?, self.reporter.ledger(), Timestamp::now())
             }
         };
         tracing::debug!(?step);
-        let Self { cx, release, storage, reporter, publisher, monitor, .. } = self;
+        let Self { cx, release, storage, reporter, publisher, monitor, backoff, .. } = self;
         Ok(Some(match step {
             DeletionStep::Rest => return Ok(None),
             DeletionStep::LetGo => Outcome::Done,
             DeletionStep::AwaitCli(until) => external::await_cli(until),
             DeletionStep::Sweep => {
-                external::sweep(release, storage, reporter, publisher, monitor).await?
+                external::sweep(release, storage, reporter, publisher, monitor, backoff).await?
             }
             DeletionStep::Uninstall => {
                 uninstall::uninstall(release, cx.peers(), storage, reporter, publisher, monitor)

@@ -8,7 +8,7 @@ mod finalize;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use hrr_crd::HelmRenderedRelease;
@@ -19,10 +19,11 @@ use hrr_state::backoff::{Backoff, Remedy};
 use hrr_state::conditions::{ConditionInputs, NotReady};
 use hrr_state::peers::Key;
 use hrr_state::release::ReleaseState;
-use hrr_state::{Reporter, after};
+use hrr_state::schedule::Schedule;
+use hrr_state::{Reporter, later};
 use jiff::Timestamp;
 use kube::ResourceExt;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{sleep, sleep_until};
 use tracing::Instrument;
 
 use super::actions::Wait;
@@ -63,7 +64,7 @@ pub struct Worker {
 struct Pass {
     wait: Option<Wait>,
     /// When the next pass is due for a reason that no owner of state knows.
-    alarm: Option<Timestamp>,
+    alarm: Option<Instant>,
     /// Whether the finalizer has been removed, so that there is no resource to report to.
     is_let_go: bool,
 }
@@ -75,19 +76,13 @@ impl Worker {
         mailbox: Arc<Mailbox>,
     ) -> Self {
         let (tenant, reporter) = (cx.tenants.of(resource.home()), Reporter::new(&resource));
-        let behind = reporter.status().observed_generation != resource.metadata.generation;
+        let schedule = Schedule::new(&resource, reporter.status());
         let client = cx.client.impersonating(&identity::user(&resource));
         Self {
             release: Release { client, resource: resource.clone(), catalog: Arc::default() },
             storage: Storage::default(),
             publisher: Publisher::new(cx.clone(), resource),
-            inputs: InputTracker::new(
-                &cx,
-                tenant.clone(),
-                &mailbox.waker,
-                reporter.status(),
-                behind,
-            ),
+            inputs: InputTracker::new(&cx, tenant.clone(), &mailbox.waker, schedule),
             monitor: Monitor::new(Inbox::new(&cx.watches, &mailbox.waker)),
             progress: Progress::default(),
             backoff: Backoff::default(),
@@ -105,7 +100,7 @@ impl Worker {
         loop {
             tokio::select! {
                 () = self.mailbox.waker.notified() => {}
-                () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {}
+                () = sleep_until(alarm.unwrap_or_else(Instant::now).into()), if alarm.is_some() => {}
                 _ = catalogs.changed() => {
                     self.take_catalog(catalogs.borrow().clone());
                     continue;
@@ -115,7 +110,7 @@ impl Worker {
                 let _queued = self.cx.metrics.waiting_for_worker();
                 self.tenant.passes.acquire().await
             };
-            // At the level of errors, the span names the resource in every line that is logged at all.
+            // The span has the level of errors, so that it names the resource whatever the log level is.
             let span =
                 tracing::error_span!("pass", resource = %Key::of(&self.release.resource.metadata));
             let passed = AssertUnwindSafe(Box::pin(self.pass().instrument(span.clone())))
@@ -133,11 +128,7 @@ impl Worker {
                 self.mailbox.wake();
                 continue;
             };
-            alarm = due.and_then(|due| {
-                Instant::now().checked_add(
-                    due.duration_since(Timestamp::now()).try_into().unwrap_or_default(),
-                )
-            });
+            alarm = due;
         }
     }
 
@@ -147,7 +138,7 @@ impl Worker {
         let status = self.reporter.status();
         let has_changed = !changed_answers(&status.asked, &self.release.catalog).is_empty();
         // A render, or a later step, may have failed for want of an API.
-        let lacked_api = self.inputs.has_failed() || self.backoff.awaits(Remedy::NewKind);
+        let lacked_api = self.inputs.schedule.has_failed() || self.backoff.awaits(Remedy::NewKind);
         if has_changed && self.release.resource.follow_cluster() || lacked_api {
             self.inputs.note_change();
         }
@@ -158,8 +149,8 @@ impl Worker {
     }
 
     /// Returns when the next pass is due, if nothing wakes the task before.
-    async fn pass(&mut self) -> Option<Timestamp> {
-        let (started, timer) = (Timestamp::now(), Instant::now());
+    async fn pass(&mut self) -> Option<Instant> {
+        let started = Instant::now();
         let mut pass = Pass::default();
         self.take_changes(started);
         let mut result = match self.release.resource.metadata.deletion_timestamp {
@@ -174,7 +165,7 @@ impl Worker {
         let mut deferred = None;
         if !pass.is_let_go && !result.as_ref().is_err_and(Error::is_race) {
             match self.publish(pass.wait.as_ref(), result.as_ref().err()).await {
-                Ok(due) => deferred = due,
+                Ok(pause) => deferred = pause.map(|pause| Instant::now() + pause),
                 Err(error) => result = Err(error),
             }
         }
@@ -182,12 +173,12 @@ impl Worker {
         if let Err(error) = &result {
             self.storage.invalidate();
             let delay = error.class().1.delay(self.broken_passes, self.release.resource.interval());
-            pass.alarm = Some(after(Timestamp::now(), delay));
+            pass.alarm = Some(later(Instant::now(), delay));
             self.log(error);
         }
         self.broken_passes = if result.is_ok() { 0 } else { self.broken_passes.saturating_add(1) };
         let is_error = result.is_err() || self.backoff.failure().is_some();
-        self.cx.metrics.reconciled(if is_error { "error" } else { "success" }, timer.elapsed());
+        self.cx.metrics.reconciled(if is_error { "error" } else { "success" }, started.elapsed());
 
         let own = [
             pass.alarm,
@@ -196,13 +187,12 @@ impl Worker {
             self.backoff.paused_until(started),
         ];
         // This pass has seen whatever was due when it began.
-        let others =
-            self.inputs.alarms().chain(self.monitor.alarms()).filter(|alarm| *alarm > started);
-        others.chain(own.into_iter().flatten()).min()
+        let objects = self.monitor.alarms().filter(|alarm| *alarm > started);
+        own.into_iter().chain(self.inputs.alarms(started)).flatten().chain(objects).min()
     }
 
     /// Takes in a new version of the resource, and changes of what the last render depended on.
-    fn take_changes(&mut self, now: Timestamp) {
+    fn take_changes(&mut self, now: Instant) {
         let resource = self.publisher.begin_pass(self.mailbox.take());
         let before = std::mem::replace(&mut self.release.resource, resource.clone());
         let is_requested = self.reporter.take_request(&resource);
@@ -210,12 +200,13 @@ impl Worker {
             self.storage.invalidate();
         }
         if is_requested || resource.metadata.generation != before.metadata.generation {
-            // Nothing that was learnt before is relied on.
+            // A new spec or a request starts everything afresh, including what was found under the old identity.
             self.release.client = self.cx.client.impersonating(&identity::user(&resource));
             self.storage.mark_stale();
             self.monitor.invalidate();
             self.backoff.clear();
-            self.inputs.start_over(is_requested);
+            self.inputs.schedule.fall_behind(is_requested);
+            self.inputs.schedule.require_render();
             self.replan();
         }
         // A new annotation may be the approval of a plan.
@@ -230,7 +221,7 @@ impl Worker {
         }
     }
 
-    /// Looks at the inputs again at once, even if that failed a moment ago.
+    /// Checks the inputs again at once, even if that failed a moment ago.
     fn replan(&mut self) {
         self.inputs.invalidate();
         self.backoff.lift();
@@ -268,7 +259,7 @@ impl Worker {
         self.storage.invalidate();
         self.inputs.invalidate();
         let failure = error.failure(self.reporter.redact(&error.to_string()) + advice);
-        self.backoff.record_failure(failure, self.release.resource.interval(), Timestamp::now());
+        self.backoff.record_failure(failure, self.release.resource.interval(), Instant::now());
         self.log(error);
     }
 
@@ -277,23 +268,24 @@ impl Worker {
         &mut self,
         wait: Option<&Wait>,
         error: Option<&Error>,
-    ) -> Result<Option<Timestamp>> {
+    ) -> Result<Option<Duration>> {
         let reporter = &mut self.reporter;
         let waiting =
             wait.map(|wait| NotReady::reconciling(wait.reason, reporter.redact(&wait.message)));
         let broken =
             error.map(|error| error.failure(reporter.redact(&error.to_string())).not_ready);
+        let quiet_until = self.inputs.fetcher.quiet_until().max(self.monitor.quiet_until());
         let inputs = ConditionInputs {
             not_ready: waiting
                 .as_ref()
                 .or(broken.as_ref())
                 .or(self.backoff.failure().map(|it| &it.not_ready)),
-            behind: self.inputs.is_behind(),
-            fetching: self.inputs.is_fetching(),
+            behind: self.inputs.schedule.is_behind(),
+            fetching: self.inputs.fetcher.is_awaited(),
             contest: self.monitor.contest(),
             overdue: self.monitor.is_overdue(),
             awaits_controllers: self.monitor.awaits_controllers(reporter.status()),
-            quiet_until: self.inputs.quiet_until().max(self.monitor.quiet_until()),
+            quiet_for: quiet_until.map(|until| until - Instant::now()).unwrap_or_default(),
             now: Timestamp::now(),
         };
         self.publisher.publish(reporter, &inputs).await
