@@ -16,7 +16,10 @@ use serde_json::{Value, json};
 use super::ApiError;
 use super::paths::{self, with_query};
 
-/// Admission webhooks may take 30 s.
+/// The field manager of creates, replacements and merge patches.
+pub const MANAGER: &str = "hrr";
+
+/// How long a request may take. Admission webhooks alone may take 30 s.
 const DEADLINE: Duration = Duration::from_secs(45);
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 
@@ -67,6 +70,11 @@ impl Client {
         found(self.fetch(&paths::of_object(target)?, JSON).await)
     }
 
+    /// Like [`Client::get`], with nothing but the object's metadata.
+    pub async fn get_metadata(&self, target: &Target) -> Result<Option<Value>, ApiError> {
+        found(self.fetch(&paths::of_object(target)?, METADATA).await)
+    }
+
     /// The list object for a kind, in one namespace or all.
     pub async fn list(
         &self,
@@ -103,7 +111,7 @@ impl Client {
     /// Creates an object and returns its metadata.
     pub async fn create(&self, target: &Target, body: &impl Serialize) -> Result<Value, ApiError> {
         let path = paths::of_kind(&target.kind, &target.id.namespace)?;
-        self.send(Method::POST, &path, METADATA, JSON, encode(body)?).await
+        self.write(Method::POST, path, JSON, body).await
     }
 
     /// A dry run of [`Client::create`].
@@ -115,7 +123,13 @@ impl Client {
 
     /// Replaces an object and returns its metadata.
     pub async fn replace(&self, target: &Target, body: &impl Serialize) -> Result<Value, ApiError> {
-        self.send(Method::PUT, &paths::of_object(target)?, METADATA, JSON, encode(body)?).await
+        self.write(Method::PUT, paths::of_object(target)?, JSON, body).await
+    }
+
+    /// Sends a JSON merge patch and returns the object's metadata.
+    pub async fn merge(&self, target: &Target, patch: &Value) -> Result<Value, ApiError> {
+        let path = paths::of_object(target)?;
+        self.write(Method::PATCH, path, "application/merge-patch+json", patch).await
     }
 
     /// A forced server-side apply.
@@ -192,6 +206,17 @@ impl Client {
         }
     }
 
+    async fn write(
+        &self,
+        method: Method,
+        path: String,
+        content_type: &str,
+        body: &impl Serialize,
+    ) -> Result<Value, ApiError> {
+        let path = with_query(path, &[("fieldManager", MANAGER)]);
+        self.send(method, &path, METADATA, content_type, encode(body)?).await
+    }
+
     async fn send<T: DeserializeOwned>(
         &self,
         method: Method,
@@ -210,8 +235,7 @@ impl Client {
                 body.map_err(|cause| ApiError::unanswered(anyhow::Error::from_boxed(cause)))?;
             Ok::<_, ApiError>((status, body.to_bytes()))
         };
-        let (status, body) =
-            tokio::time::timeout(DEADLINE, exchange).await.map_err(ApiError::unanswered)??;
+        let (status, body) = within(DEADLINE, exchange).await?;
         if status.is_success() {
             return serde_json::from_slice(&body).map_err(ApiError::unanswered);
         }
@@ -223,7 +247,16 @@ impl Client {
 
 /// Gives a request that one of kube's own helpers makes the deadline and the error type of a [`Client`]'s.
 pub async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
-    Ok(tokio::time::timeout(DEADLINE, request).await.map_err(ApiError::unanswered)??)
+    within(DEADLINE, request).await
+}
+
+/// Fails as unanswered if the requests take longer than `deadline` in all.
+pub async fn within<T, E: Into<ApiError>>(
+    deadline: Duration,
+    requests: impl Future<Output = Result<T, E>>,
+) -> Result<T, ApiError> {
+    let answer = tokio::time::timeout(deadline, requests).await;
+    answer.map_err(ApiError::unanswered)?.map_err(Into::into)
 }
 
 fn found<T>(answer: Result<T, ApiError>) -> Result<Option<T>, ApiError> {

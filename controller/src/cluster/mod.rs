@@ -10,7 +10,7 @@ mod inbox;
 mod paths;
 mod watches;
 
-pub use client::{Client, Mode, Propagation, in_time};
+pub use client::{Client, MANAGER, Mode, Propagation, in_time, within};
 pub use connect::connect;
 pub use discovery::{Discovery, fetch_catalog};
 pub use error::ApiError;

@@ -15,10 +15,10 @@ use std::time::Duration;
 use anyhow::Context;
 use arc_swap::ArcSwapOption;
 use hrr_crd::definition::Webhook;
+use hrr_objects::{Target, kinds};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Api, Client};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose,
@@ -29,7 +29,7 @@ use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
-use super::{in_time, post_params};
+use crate::cluster::Client;
 
 /// The Secret that holds the authority.
 pub(super) const SECRET: &str = "hrr-webhook-ca";
@@ -152,7 +152,8 @@ impl ResolvesServerCert for Resolver {
 
 /// The shared authority, and this replica's serving certificate.
 pub(super) struct Certificates {
-    pub secrets: Api<Secret>,
+    client: Client,
+    pub secret: Target,
     host: String,
     lifetime: Duration,
     resolver: Arc<Resolver>,
@@ -178,7 +179,8 @@ impl Certificates {
             }
         };
         Ok(Self {
-            secrets: Api::namespaced(client, namespace),
+            client,
+            secret: kinds::SECRET.target(namespace, SECRET),
             host,
             lifetime,
             resolver: Arc::default(),
@@ -195,7 +197,7 @@ impl Certificates {
 
     /// Reads the authority, replacing it if that is due. The loser of a race gets a conflict, and asks again.
     pub async fn authority(&self, now: Timestamp) -> anyhow::Result<Authority> {
-        let stored = in_time(self.secrets.get_opt(SECRET)).await?;
+        let stored: Option<Secret> = self.client.get(&self.secret).await?;
         if let Some(authority) = stored.as_ref().and_then(Authority::from_secret)
             && let [.., replace] = authority.schedule()
             && now < replace
@@ -207,9 +209,9 @@ impl Certificates {
         let mut secret = Secret { data: Some(authority.to_data()), ..stored.unwrap_or_default() };
         secret.metadata.name = Some(SECRET.to_owned());
         if exists {
-            in_time(self.secrets.replace(SECRET, &post_params(), &secret)).await?;
+            self.client.replace(&self.secret, &secret).await?;
         } else {
-            in_time(self.secrets.create(&post_params(), &secret)).await?;
+            self.client.create(&self.secret, &secret).await?;
         }
         tracing::info!(expires = %authority.expires, "made a new certificate authority for the webhook");
         Ok(authority)

@@ -10,28 +10,29 @@ use std::time::Duration;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use data_encoding::HEXLOWER;
+use hrr_objects::{Target, kinds, meta};
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::ObjectMeta;
-use kube::{Api, Client};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{post_params, status_code, within};
+use crate::cluster::{ApiError, Client, within};
 
 const EXPIRY: Duration = Duration::from_secs(15);
 const TERM: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const POLL_EVERY: Duration = Duration::from_secs(1);
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
+/// Shorter than a term, so that a renewal that hangs can be tried again.
+const DEADLINE: Duration = Duration::from_secs(4);
 
 /// One replica's part in the election for one shard.
 #[derive(Clone)]
 pub(super) struct Election {
-    leases: Api<Lease>,
-    name: String,
+    client: Client,
+    target: Target,
     identity: String,
 }
 
@@ -72,11 +73,11 @@ impl Election {
     ) -> Self {
         let name = selector
             .map_or_else(|| "hrr".to_owned(), |selector| format!("hrr-{}", short_digest(selector)));
-        Self { leases: Api::namespaced(client, namespace), name, identity: identity(socket) }
+        Self { client, target: kinds::LEASE.target(namespace, &name), identity: identity(socket) }
     }
 
     pub fn lease_name(&self) -> &str {
-        &self.name
+        &self.target.id.name
     }
 
     /// Waits until this replica holds the Lease.
@@ -84,24 +85,28 @@ impl Election {
         let mut sighting = None;
         loop {
             let sent = Instant::now();
-            match bounded(self.try_to_win(&mut sighting)).await {
+            match within(DEADLINE, self.try_to_win(&mut sighting)).await {
                 Ok(Some(lease)) => {
-                    tracing::info!(lease = self.name, identity = self.identity, "became leader");
+                    tracing::info!(
+                        lease = self.lease_name(),
+                        identity = self.identity,
+                        "became leader"
+                    );
                     let (extend, end) = watch::channel(sent + TERM);
                     return Term { end, renewal: tokio::spawn(self.clone().renew(lease, extend)) };
                 }
                 Ok(None) => {}
-                Err(error) if status_code(&error) == Some(409) => {}
+                Err(ApiError { code: 409, .. }) => {}
                 Err(error) => {
-                    tracing::warn!(lease = self.name, %error, "cannot compete for the Lease")
+                    tracing::warn!(lease = self.lease_name(), %error, "cannot compete for the Lease")
                 }
             }
             sleep(POLL_EVERY).await;
         }
     }
 
-    async fn try_to_win(&self, sighting: &mut Option<Sighting>) -> kube::Result<Option<Lease>> {
-        let lease = self.leases.get_opt(&self.name).await?;
+    async fn try_to_win(&self, sighting: &mut Option<Sighting>) -> Result<Option<Lease>, ApiError> {
+        let lease = self.read().await?;
         if !is_free(lease.as_ref(), &self.identity, sighting, Instant::now()) {
             return Ok(None);
         }
@@ -115,17 +120,31 @@ impl Election {
             lease_transitions: Some(transitions.map_or(0, |count| count.saturating_add(1))),
             ..LeaseSpec::default()
         });
-        let won = match lease {
-            Some(lease) => {
-                self.leases.replace(&self.name, &post_params(), &Lease { spec, ..lease }).await?
-            }
-            None => {
-                let metadata =
-                    ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
-                self.leases.create(&post_params(), &Lease { metadata, spec }).await?
-            }
+        let metadata = match lease {
+            Some(lease) => lease.metadata,
+            None => ObjectMeta { name: Some(self.lease_name().into()), ..ObjectMeta::default() },
         };
-        Ok(Some(won))
+        let mut lease = Lease { metadata, spec };
+        self.write(&mut lease).await?;
+        Ok(Some(lease))
+    }
+
+    async fn read(&self) -> Result<Option<Lease>, ApiError> {
+        self.client.get(&self.target).await
+    }
+
+    /// Stores the Lease unless it has changed since it was read, and gives it its new resourceVersion.
+    async fn write(&self, lease: &mut Lease) -> Result<(), ApiError> {
+        let written = match lease.metadata.resource_version {
+            Some(_) => self.client.replace(&self.target, lease).await?,
+            None => self.client.create(&self.target, lease).await?,
+        };
+        lease.metadata.resource_version = Some(meta(&written, "resourceVersion").into());
+        // Without its UID, a replacement would create a deleted Lease again.
+        lease.metadata.uid = Some(meta(&written, "uid").into());
+        // The server keeps its own record of the writers if it is sent none.
+        lease.metadata.managed_fields = None;
+        Ok(())
     }
 
     /// Extends the term for as long as the Lease is ours.
@@ -136,21 +155,22 @@ impl Election {
             let sent = Instant::now();
             lease.spec.get_or_insert_default().renew_time = Some(MicroTime(Timestamp::now()));
             pause = POLL_EVERY;
-            match bounded(self.leases.replace(&self.name, &post_params(), &lease)).await {
-                Ok(renewed) => {
-                    lease = renewed;
+            match within(DEADLINE, self.write(&mut lease)).await {
+                Ok(()) => {
                     end.send_replace(sent + TERM);
                     pause = RENEW_EVERY;
                 }
                 // A renewal that timed out may have been stored all the same.
-                Err(error) if matches!(status_code(&error), Some(404 | 409)) => {
-                    match bounded(self.leases.get_opt(&self.name)).await {
+                Err(ApiError { code: 404 | 409, .. }) => {
+                    match within(DEADLINE, self.read()).await {
                         Ok(Some(live)) if holder(&live) == Some(&self.identity) => lease = live,
                         Ok(_) => return,
                         Err(_) => {}
                     }
                 }
-                Err(error) => tracing::warn!(lease = self.name, %error, "cannot renew the Lease"),
+                Err(error) => {
+                    tracing::warn!(lease = self.lease_name(), %error, "cannot renew the Lease")
+                }
             }
         }
     }
@@ -160,17 +180,13 @@ impl Election {
         // Lets a write that was already sent, a last renewal included, land first.
         sleep(Duration::from_millis(200)).await;
         let release = async {
-            let ours = self
-                .leases
-                .get_opt(&self.name)
-                .await?
-                .filter(|lease| holder(lease) == Some(&self.identity));
+            let ours = self.read().await?.filter(|lease| holder(lease) == Some(&self.identity));
             let Some(mut lease) = ours else { return Ok(()) };
             lease.spec.get_or_insert_default().holder_identity = None;
-            self.leases.replace(&self.name, &post_params(), &lease).await.map(drop)
+            self.write(&mut lease).await
         };
-        if let Err(error) = bounded(release).await {
-            tracing::warn!(lease = self.name, %error, "cannot release the Lease; it will expire");
+        if let Err(error) = within(DEADLINE, release).await {
+            tracing::warn!(lease = self.lease_name(), %error, "cannot release the Lease; it will expire");
         }
     }
 }
@@ -201,10 +217,6 @@ fn is_free(
 
 fn holder(lease: &Lease) -> Option<&String> {
     lease.spec.as_ref()?.holder_identity.as_ref().filter(|holder| !holder.is_empty())
-}
-
-async fn bounded<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
-    within(REQUEST_TIMEOUT, request).await
 }
 
 /// Two live processes cannot hold one socket in one network namespace of one running kernel. So a replica that is

@@ -14,11 +14,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use hrr_crd::HelmRenderedRelease;
+
 use hrr_crd::definition::Webhook;
-use k8s_openapi::api::core::v1::Namespace;
-use kube::api::{ListParams, ObjectMeta, PostParams};
-use kube::{Api, Client};
+use hrr_objects::kinds;
+use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
@@ -28,12 +27,10 @@ use self::leader::Election;
 pub use self::metrics::Metrics;
 use self::own_crd::Keeper;
 pub use self::own_crd::{CrdState, OwnCrd, Trust, strip_managed_fields};
+use crate::cluster::{self, ApiError, Client};
 
 /// The name of the webhook's Service in charts/hrr.
 pub const DEFAULT_SERVICE: &str = "hrr";
-
-/// The field manager of the operator's writes to its own objects.
-const MANAGER: &str = "hrr";
 
 /// How long a stopping pod goes on serving the webhook, while its address leaves the Service.
 const DRAIN: Duration = Duration::from_secs(5);
@@ -72,7 +69,8 @@ pub async fn run<F: Future<Output = anyhow::Result<()>>>(
     } = settings;
     // Each caller here retries on its own schedule. The client's retries could outlast a Lease.
     config.default_retry = false;
-    let client = crate::cluster::connect(config)?;
+    let pool = cluster::connect(config)?;
+    let client = Client::new(pool.clone());
     let mut stop = std::pin::pin!(stop_signal()?);
     let webhook_address = webhook_listener.local_addr()?;
     let metrics_address = metrics_listener.local_addr()?;
@@ -94,7 +92,7 @@ pub async fn run<F: Future<Output = anyhow::Result<()>>>(
     let server = tokio::spawn(server);
     let behind_service = matches!(webhook, Webhook::Service { .. });
     let (mut keeper, own_crd) =
-        Keeper::new(client.clone(), certificates, webhook, selector.is_some(), metrics.clone());
+        Keeper::new(pool, certificates, webhook, selector.is_some(), metrics.clone());
 
     let start = async {
         ensure_namespace(&client, &namespace).await?;
@@ -160,55 +158,25 @@ fn stop_signal() -> anyhow::Result<impl Future<Output = ()>> {
     })
 }
 
-/// The client sets no limit on the wait for an answer.
-async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
-    within(Duration::from_secs(30), request).await
-}
-
-async fn within<T>(
-    limit: Duration,
-    request: impl Future<Output = kube::Result<T>>,
-) -> kube::Result<T> {
-    let answer = tokio::time::timeout(limit, request).await;
-    answer.unwrap_or_else(|elapsed| Err(kube::Error::Service(elapsed.into())))
-}
-
-fn post_params() -> PostParams {
-    PostParams { field_manager: Some(MANAGER.to_owned()), ..PostParams::default() }
-}
-
-/// The HTTP status with which the API server refused a request.
-fn status_code(error: &kube::Error) -> Option<u16> {
-    if let kube::Error::Api(status) = error { Some(status.code) } else { None }
-}
-
 async fn ensure_namespace(client: &Client, name: &str) -> anyhow::Result<()> {
-    let namespaces = Api::<Namespace>::all(client.clone());
-    let found = in_time(namespaces.get_metadata_opt(name)).await;
+    let target = kinds::NAMESPACE.target("", name);
+    let found = client.get_metadata(&target).await;
     if found.with_context(|| format!("cannot read the namespace {name}"))?.is_some() {
         return Ok(());
     }
-    let metadata = ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() };
-    match in_time(
-        namespaces.create(&post_params(), &Namespace { metadata, ..Namespace::default() }),
-    )
-    .await
-    {
-        Err(error) if status_code(&error) != Some(409) => {
-            Err(error).with_context(|| format!("cannot create the namespace {name}"))
-        }
-        _ => Ok(()),
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+    match client.create(&target, &namespace).await {
+        Ok(_) | Err(ApiError { code: 409, .. }) => Ok(()),
+        Err(error) => Err(error).with_context(|| format!("cannot create the namespace {name}")),
     }
 }
 
 /// Lets the API server judge the selector. Any other failure is the reconciler's to retry.
 async fn check_selector(client: &Client, selector: Option<&str>) -> anyhow::Result<()> {
     let Some(selector) = selector else { return Ok(()) };
-    let resources = Api::<HelmRenderedRelease>::all(client.clone());
-    match in_time(resources.list_metadata(&ListParams::default().labels(selector).limit(1))).await {
-        Err(kube::Error::Api(status)) if status.code == 400 => {
-            anyhow::bail!("invalid --selector: {}", status.message)
-        }
+    let query = [("labelSelector", selector), ("limit", "1")];
+    match client.list_metadata(&kinds::RESOURCE, "", &query).await {
+        Err(error) if error.code == 400 => anyhow::bail!("invalid --selector: {error}"),
         _ => Ok(()),
     }
 }

@@ -64,7 +64,7 @@ impl Publisher {
     /// Fails unless the resource was read whole, or the operator's CRD is being deleted. Returns which of them it is.
     pub async fn check_schema(&mut self) -> Result<CrdState> {
         let trust = self.cx.own_crd.check_schema(&self.resource, self.seen).await;
-        match trust.map_err(Into::into).doing("read", "the operator's own CRD")? {
+        match trust.doing("read", "the operator's own CRD")? {
             Trust::Whole => Ok(CrdState::Current),
             Trust::CrdDeleting => Ok(CrdState::Deleting),
             Trust::MayHaveLostFields(message) => Err(Error::LostFields(message)),
@@ -171,10 +171,8 @@ impl Publisher {
         changes: impl IntoIterator<Item = Value>,
     ) -> Result<()> {
         let guard = self.cx.own_crd.write_guard(&self.latest).await;
-        let mut operations = guard
-            .map_err(Into::into)
-            .doing("read", "the operator's own CRD")?
-            .ok_or(Error::Outdated)?;
+        let mut operations =
+            guard.doing("read", "the operator's own CRD")?.ok_or(Error::Outdated)?;
         operations.push(
             json!({"op": "test", "path": "/metadata/uid", "value": self.latest.metadata.uid}),
         );

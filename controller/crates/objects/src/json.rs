@@ -53,6 +53,7 @@ pub fn deleted_at(object: &Value) -> Option<jiff::Timestamp> {
     meta(object, "deletionTimestamp").parse().ok()
 }
 
+/// One of an object's annotations.
 pub fn annotation<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
     object["metadata"]["annotations"][name].as_str()
 }

@@ -27,5 +27,7 @@ mod tests;
 pub use catalog::{Catalog, Groups, ServerVersion};
 pub use documents::{flatten, parse};
 pub use id::ObjectId;
-pub use json::{deleted_at, items, label, meta, resource_version};
+pub use json::{
+    LAST_APPLIED, annotation, condition, deleted_at, items, label, meta, resource_version,
+};
 pub use kind::{Kind, Target, kinds};

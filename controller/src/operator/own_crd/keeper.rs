@@ -9,24 +9,28 @@ use std::time::Duration;
 use anyhow::Context;
 use data_encoding::BASE64;
 use futures::StreamExt;
-use hrr_crd::CRD_NAME;
 use hrr_crd::definition::{self, Webhook};
+use hrr_crd::{CRD_NAME, EventReason};
+use hrr_objects::{annotation, condition, deleted_at};
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{ApiResource, DynamicObject};
+use kube::api::ObjectMeta;
 use kube::core::PartialObjectMeta;
-use kube::{Api, Client, Resource};
+use kube::{Api, Resource};
 use kube_runtime::events::{Event, EventType, Recorder};
 use kube_runtime::{WatchStreamExt, watcher};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::review::review;
 use super::window::{CHECKED_GENERATION, UNREVIEWED, Window};
-use super::{CrdState, OwnCrd, Revision, Shared, Verdict};
+use super::{CrdState, OwnCrd, Revision, Shared, Verdict, crd_target};
+use crate::cluster::{ApiError, Client, MANAGER, in_time};
 use crate::operator::certificate::{self, Certificates};
-use crate::operator::{MANAGER, Metrics, Phase, in_time, post_params, status_code};
+use crate::operator::{Metrics, Phase};
 
 /// How long API servers get to take up a restored schema and finish the writes they began under the old one.
 const SETTLE: Duration = Duration::from_secs(2);
@@ -38,7 +42,8 @@ const SOON: Duration = Duration::from_millis(50);
 pub(in crate::operator) struct Keeper {
     shared: Arc<Shared>,
     states: watch::Sender<CrdState>,
-    crds: Api<DynamicObject>,
+    /// The connection for kube's own helpers: watchers, paging and events.
+    pool: kube::Client,
     ours: Value,
     certificates: Certificates,
     webhook: Webhook,
@@ -57,7 +62,7 @@ pub(in crate::operator) struct Keeper {
 
 impl Keeper {
     pub fn new(
-        client: Client,
+        pool: kube::Client,
         certificates: Certificates,
         webhook: Webhook,
         sharded: bool,
@@ -67,7 +72,7 @@ impl Keeper {
             Verdict { state: CrdState::Stale, revision: Revision::default(), first: false };
         let (states, receiver) = watch::channel(verdict.state);
         let shared = Arc::new(Shared {
-            client: client.clone(),
+            client: Client::new(pool.clone()),
             verdict: watch::Sender::new(verdict),
             wake_keeper: Default::default(),
             last_read: Default::default(),
@@ -76,7 +81,7 @@ impl Keeper {
         let keeper = Self {
             shared: shared.clone(),
             states,
-            crds: Api::all_with(client, &ApiResource::erase::<CustomResourceDefinition>(&())),
+            pool,
             ours: definition::crd(),
             certificates,
             webhook,
@@ -106,15 +111,14 @@ impl Keeper {
     }
 
     pub async fn run(mut self, mut phase: watch::Receiver<Phase>) {
-        let crds =
-            Api::<PartialObjectMeta<CustomResourceDefinition>>::all(self.shared.client.clone());
+        let crds = Api::<PartialObjectMeta<CustomResourceDefinition>>::all(self.pool.clone());
+        let secrets =
+            Api::<Secret>::namespaced(self.pool.clone(), &self.certificates.secret.id.namespace);
         let named = |name| watcher::Config::default().fields(&format!("metadata.name={name}"));
         let mut changes = std::pin::pin!(
             futures::stream::select(
                 watcher(crds, named(CRD_NAME)).default_backoff().map(drop),
-                watcher(self.certificates.secrets.clone(), named(certificate::SECRET))
-                    .default_backoff()
-                    .map(drop),
+                watcher(secrets, named(certificate::SECRET)).default_backoff().map(drop),
             )
             .ready_chunks(16)
         );
@@ -151,7 +155,7 @@ impl Keeper {
     /// Returns how long the next pass can wait if nothing changes.
     async fn pass(&mut self) -> anyhow::Result<Duration> {
         // In this order: a replica that read an old authority then cannot overwrite a bundle with the new one.
-        let live = in_time(self.crds.get_opt(CRD_NAME)).await.context("cannot read the CRD")?;
+        let live = self.shared.client.get(&crd_target()).await.context("cannot read the CRD")?;
         let now = Timestamp::now();
         let authority = self.certificates.authority(now).await;
         let authority =
@@ -162,9 +166,7 @@ impl Keeper {
         self.metrics.set_certificate_expiry(self.certificates.serve(&authority, &bundle, now)?);
 
         let pause = match live {
-            Some(live) if live.metadata.deletion_timestamp.is_none() => {
-                self.maintain(live, &bundle).await?
-            }
+            Some(live) if deleted_at(&live).is_none() => self.maintain(&live, &bundle).await?,
             None if self.checked.is_none() => self.install(&bundle).await?,
             // Deleting the CRD is a step in removing hrr, so it is not put back until the next start.
             _ => {
@@ -179,27 +181,26 @@ impl Keeper {
         let mut crd = self.ours.clone();
         self.set_conversion(&mut crd, bundle);
         crd["metadata"]["annotations"][CHECKED_GENERATION] = "1".into();
-        let crd = serde_json::from_value(crd)?;
-        in_time(self.crds.create(&post_params(), &crd)).await.context("cannot install the CRD")?;
+        self.shared.client.create(&crd_target(), &crd).await.context("cannot install the CRD")?;
         tracing::info!("installed the CRD");
         Ok(SOON)
     }
 
-    async fn maintain(&mut self, live: DynamicObject, bundle: &str) -> anyhow::Result<Duration> {
-        let mut revision = Revision::of(&live.metadata);
-        let before = json!(live);
-        let missing = definition::missing_fields(&before, &self.ours);
+    async fn maintain(&mut self, live: &Value, bundle: &str) -> anyhow::Result<Duration> {
+        let mut revision = Revision::of(live);
+        let metadata = ObjectMeta::deserialize(&live["metadata"])?;
+        let missing = definition::missing_fields(live, &self.ours);
         let checked = self
             .checked
             .as_ref()
             .filter(|checked| checked.uid == revision.uid)
             .map(|it| it.generation);
-        let window = Window::find(&live.metadata, missing.clone(), checked);
+        let window = Window::find(&metadata, missing.clone(), checked);
 
         // Another replica may have restored and reviewed already, but our watches could still be pruning.
         let skipped = checked.is_some_and(|checked| revision.generation > checked + 1);
-        let erased = checked != Some(revision.generation)
-            && !before["metadata"]["annotations"][CHECKED_GENERATION].is_string();
+        let erased =
+            checked != Some(revision.generation) && annotation(live, CHECKED_GENERATION).is_none();
         self.unreviewed = Window::join(window, self.unreviewed.take().filter(|_| erased));
         if !missing.is_empty()
             || skipped
@@ -210,22 +211,23 @@ impl Keeper {
         }
         let settled = self.settled_at.is_none_or(|moment| Instant::now() >= moment);
         if settled && let Some(window) = &self.unreviewed {
-            review(&self.shared, window).await.context("cannot review the resources")?;
+            review(&self.pool, &self.shared, window)
+                .await
+                .context("cannot review the resources")?;
             self.unreviewed = None;
         }
 
-        let wanted = self.wanted(&before, bundle, revision.generation);
-        if wanted != before {
-            let wanted = disowned(serde_json::from_value(wanted)?);
-            let written = in_time(self.crds.replace(CRD_NAME, &post_params(), &wanted)).await;
-            revision = Revision::of(&written.context("cannot update the CRD")?.metadata);
+        let wanted = self.wanted(live, bundle, revision.generation);
+        if wanted != *live {
+            let written = self.shared.client.replace(&crd_target(), &disowned(wanted)).await;
+            revision = Revision::of(&written.context("cannot update the CRD")?);
         }
         self.claim_address = false;
         if !missing.is_empty() {
             self.settled_at = Some(Instant::now() + SETTLE);
-            self.announce_restoration(&live, &Vec::from_iter(missing).join(", ")).await;
+            self.announce_restoration(metadata, &Vec::from_iter(missing).join(", ")).await;
         }
-        if !is_established(&live) {
+        if condition(live, "Established", "True").is_none() {
             return Ok(SOON);
         }
 
@@ -278,28 +280,29 @@ impl Keeper {
         }
     }
 
-    async fn announce_restoration(&self, crd: &DynamicObject, missing: &str) {
+    async fn announce_restoration(&self, metadata: ObjectMeta, missing: &str) {
         tracing::warn!(missing, "the CRD was stale and has been restored");
         self.metrics.crd_restored();
         // An event's note holds 1 KiB.
         let note = format!("Restored fields that the CRD lacked: {missing:.900}");
         let event = Event {
             type_: EventType::Warning,
-            reason: "CrdRestored".to_owned(),
+            reason: EventReason::CrdRestored.to_string(),
             note: Some(note),
             action: "Restore".to_owned(),
             secondary: None,
         };
-        let regarding = crd.object_ref(&ApiResource::erase::<CustomResourceDefinition>(&()));
-        let recorder = Recorder::new(self.shared.client.clone(), MANAGER.into());
+        let regarding = CustomResourceDefinition { metadata, ..<_>::default() }.object_ref(&());
+        let recorder = Recorder::new(self.pool.clone(), MANAGER.into());
         if let Err(error) = in_time(recorder.publish(&event, &regarding)).await {
             tracing::warn!(%error, "cannot record an event");
         }
     }
 }
 
-fn trusted(crd: &DynamicObject) -> String {
-    let encoded = crd.data["spec"]["conversion"]["webhook"]["clientConfig"]["caBundle"]
+/// The PEM text of the authorities that the CRD trusts.
+fn trusted(crd: &Value) -> String {
+    let encoded = crd["spec"]["conversion"]["webhook"]["clientConfig"]["caBundle"]
         .as_str()
         .unwrap_or_default();
     BASE64
@@ -309,22 +312,17 @@ fn trusted(crd: &DynamicObject) -> String {
         .unwrap_or_default()
 }
 
-fn is_established(crd: &DynamicObject) -> bool {
-    let mut conditions = hrr_objects::items(&crd.data["status"]["conditions"]).iter();
-    conditions.any(|condition| condition["type"] == "Established" && condition["status"] == "True")
-}
-
 /// Gives up the fields of our earlier writes. If we owned the schema that we restored, the next `helm upgrade` of
 /// hrr would fail with a conflict.
-fn disowned(mut crd: DynamicObject) -> DynamicObject {
-    if let Some(entries) = &mut crd.metadata.managed_fields {
-        entries.retain(|entry| entry.manager.as_deref() != Some(MANAGER));
+fn disowned(mut crd: Value) -> Value {
+    if let Some(Value::Array(entries)) = crd.pointer_mut("/metadata/managedFields") {
+        entries.retain(|entry| entry["manager"] != MANAGER);
     }
     crd
 }
 
 fn code(error: &anyhow::Error) -> Option<u16> {
-    error.downcast_ref().and_then(status_code)
+    error.downcast_ref::<ApiError>().map(|error| error.code)
 }
 
 /// Logs a failed pass, unless it only lost a race, and says when to try again.

@@ -6,13 +6,12 @@ use std::sync::OnceLock;
 use hrr_crd::HelmRenderedRelease;
 use hrr_crd::annotations::{MAY_HAVE_LOST_FIELDS, RECONCILE_AT};
 use hrr_crd::conversion::{V1ALPHA1, V1ALPHA2, convert};
+use hrr_objects::LAST_APPLIED;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::window::Window;
-
-pub(super) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Field paths, written as in [`hrr_crd::definition::missing_fields`].
 type Paths = BTreeSet<String>;

@@ -22,16 +22,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hrr_crd::{CRD_NAME, HelmRenderedRelease};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::ObjectMeta;
-use kube::{Api, Client, ResourceExt};
+use hrr_objects::{LAST_APPLIED, Target, deleted_at, kinds, meta};
+use kube::ResourceExt;
 use serde_json::Value;
 use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::{Instant, timeout};
 
 pub(super) use self::keeper::Keeper;
-use self::loss::{Hold, LAST_APPLIED, View};
-use super::in_time;
+use self::loss::{Hold, View};
+use crate::cluster::{ApiError, Client};
 
 /// How long `check_schema` waits for the keeper to judge a CRD that has just changed.
 const VERDICT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -72,6 +71,10 @@ pub fn strip_managed_fields(mut resource: HelmRenderedRelease) -> Arc<HelmRender
     Arc::new(resource)
 }
 
+fn crd_target() -> Target {
+    kinds::CRD.target("", CRD_NAME)
+}
+
 /// One state of the CRD's spec.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 struct Revision {
@@ -80,11 +83,9 @@ struct Revision {
 }
 
 impl Revision {
-    fn of(crd: &ObjectMeta) -> Self {
-        Self {
-            uid: crd.uid.clone().unwrap_or_default(),
-            generation: crd.generation.unwrap_or_default(),
-        }
+    fn of(crd: &Value) -> Self {
+        let generation = crd["metadata"]["generation"].as_i64().unwrap_or_default();
+        Self { uid: meta(crd, "uid").into(), generation }
     }
 }
 
@@ -134,7 +135,7 @@ impl OwnCrd {
         &self,
         resource: &HelmRenderedRelease,
         seen: Instant,
-    ) -> Result<Trust, kube::Error> {
+    ) -> Result<Trust, ApiError> {
         let Some(verdict) = self.verdict(seen).await? else { return Ok(Trust::Stale) };
         match verdict.state {
             CrdState::Current => {}
@@ -181,7 +182,7 @@ impl OwnCrd {
     pub async fn write_guard(
         &self,
         resource: &HelmRenderedRelease,
-    ) -> kube::Result<Option<Vec<Value>>> {
+    ) -> Result<Option<Vec<Value>>, ApiError> {
         let view = View::new(resource);
         // The operations cannot protect a field that the view already lacks.
         let pruned = view.proven_loss().is_some()
@@ -190,7 +191,7 @@ impl OwnCrd {
     }
 
     /// The keeper's verdict on the CRD as it was at some time after `since`; none if that takes too long.
-    async fn verdict(&self, since: Instant) -> kube::Result<Option<Verdict>> {
+    async fn verdict(&self, since: Instant) -> Result<Option<Verdict>, ApiError> {
         let Some(live) = self.read_crd(since).await? else {
             return Ok(Some(Verdict {
                 state: CrdState::Deleting,
@@ -210,7 +211,7 @@ impl OwnCrd {
     }
 
     /// One answer serves all resources that were waiting when it was asked for.
-    async fn read_crd(&self, since: Instant) -> kube::Result<Option<Revision>> {
+    async fn read_crd(&self, since: Instant) -> Result<Option<Revision>, ApiError> {
         let mut last = self.shared.last_read.lock().await;
         if let Some((asked, revision)) = &*last
             && *asked > since
@@ -218,22 +219,17 @@ impl OwnCrd {
             return Ok(revision.clone());
         }
         let asked = Instant::now();
-        let crds = Api::<CustomResourceDefinition>::all(self.shared.client.clone());
-        let crd = in_time(crds.get_metadata_opt(CRD_NAME)).await?;
-        let revision = crd
-            .filter(|crd| crd.metadata.deletion_timestamp.is_none())
-            .map(|crd| Revision::of(&crd.metadata));
+        let crd = self.shared.client.get_metadata(&crd_target()).await?;
+        let revision = crd.filter(|crd| deleted_at(crd).is_none()).map(|crd| Revision::of(&crd));
         *last = Some((asked, revision.clone()));
         Ok(revision)
     }
 
     /// A watch opened under an earlier schema goes on pruning for some seconds after the CRD is restored.
-    async fn reads_the_same(&self, resource: &HelmRenderedRelease) -> kube::Result<bool> {
-        let namespace = resource.namespace().unwrap_or_default();
-        let resources =
-            Api::<HelmRenderedRelease>::namespaced(self.shared.client.clone(), &namespace);
-        let live = in_time(resources.get_opt(&resource.name_any())).await?;
-        Ok(live.is_some_and(|live| {
+    async fn reads_the_same(&self, resource: &HelmRenderedRelease) -> Result<bool, ApiError> {
+        let target = kinds::RESOURCE.target(resource.home(), &resource.name_any());
+        let live = self.shared.client.get(&target).await?;
+        Ok(live.is_some_and(|live: HelmRenderedRelease| {
             let same_write = live.metadata.resource_version == resource.metadata.resource_version;
             live.metadata.uid == resource.metadata.uid
                 && live.spec == resource.spec

@@ -2,18 +2,23 @@
 
 use hrr_crd::annotations::MAY_HAVE_LOST_FIELDS;
 use hrr_crd::{Decoded, HelmRenderedRelease};
-use kube::api::{ListParams, Patch, PatchParams};
-use kube::{Api, Client, ResourceExt};
+use hrr_objects::kinds;
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
 use serde_json::json;
 
 use super::Shared;
 use super::loss::{Hold, View};
 use super::window::Window;
-use crate::operator::{MANAGER, in_time, status_code};
+use crate::cluster::{ApiError, Client, in_time};
 
 /// Reviews the resources of all shards, since the CRD records one review for all.
-pub(super) async fn review(shared: &Shared, window: &Window) -> kube::Result<()> {
-    let resources = Api::<Decoded>::all(shared.client.clone());
+pub(super) async fn review(
+    pool: &kube::Client,
+    shared: &Shared,
+    window: &Window,
+) -> Result<(), ApiError> {
+    let resources = Api::<Decoded>::all(pool.clone());
     let mut params = ListParams::default().limit(200);
     loop {
         let page = in_time(resources.list(&params)).await?;
@@ -32,17 +37,17 @@ async fn review_one(
     shared: &Shared,
     resource: &HelmRenderedRelease,
     window: &Window,
-) -> kube::Result<()> {
+) -> Result<(), ApiError> {
     let view = View::new(resource);
     if Hold::on(resource).is_some_and(|hold| hold.applies(&view)) {
         return Ok(());
     }
     let Some(hold) = view.hold_after(window) else { return Ok(()) };
-    let (namespace, name) = (resource.namespace(), resource.name_any());
+    let (namespace, name) = (resource.home(), resource.name_any());
     tracing::warn!(namespace, name, "holding a resource that may have lost fields");
     match write_hold(&shared.client, resource, Some(&hold)).await {
         // One resource that an admission policy protects must not stop every other.
-        Err(error) if matches!(status_code(&error), Some(400 | 403 | 413 | 422 | 500)) => {
+        Err(error) if matches!(error.code, 400 | 403 | 413 | 422 | 500) => {
             tracing::error!(namespace, name, %error, "cannot annotate the resource; its hold will not survive a restart");
             shared.unwritten.lock().await.insert(resource.uid().unwrap_or_default(), hold);
             Ok(())
@@ -56,19 +61,13 @@ pub(super) async fn write_hold(
     client: &Client,
     resource: &HelmRenderedRelease,
     hold: Option<&Hold>,
-) -> kube::Result<()> {
-    let resources = Api::<HelmRenderedRelease>::namespaced(
-        client.clone(),
-        &resource.namespace().unwrap_or_default(),
-    );
+) -> Result<(), ApiError> {
+    let target = kinds::RESOURCE.target(resource.home(), &resource.name_any());
     let annotations = json!({MAY_HAVE_LOST_FIELDS: hold.map(|hold| json!(hold).to_string())});
     let patch = json!({"metadata": {"resourceVersion": resource.resource_version(), "annotations": annotations}});
-    let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
-    match in_time(resources.patch_metadata(&resource.name_any(), &params, &Patch::Merge(patch)))
-        .await
-    {
-        Err(error) if status_code(&error) == Some(404) => Ok(()),
-        Err(error) if status_code(&error) == Some(409) && hold.is_none() => Ok(()),
+    match client.merge(&target, &patch).await {
+        Err(error) if error.code == 404 => Ok(()),
+        Err(error) if error.code == 409 && hold.is_none() => Ok(()),
         result => result.map(drop),
     }
 }
