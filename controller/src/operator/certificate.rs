@@ -217,7 +217,7 @@ impl Certificates {
         Ok(authority)
     }
 
-    /// Moves to a certificate from `authority` when that is due, or when `bundle` does not vouch for the present one.
+    /// Moves to a certificate from `authority` when that is due, or when `bundle` does not trust the present one.
     /// Returns the expiry of the certificate being served.
     pub fn serve(
         &mut self,

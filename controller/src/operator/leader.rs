@@ -82,10 +82,10 @@ impl Election {
 
     /// Waits until this replica holds the Lease.
     pub async fn win(&self) -> Term {
-        let mut sighting = None;
+        let mut observed = None;
         loop {
             let sent = Instant::now();
-            match within(DEADLINE, self.try_to_win(&mut sighting)).await {
+            match within(DEADLINE, self.try_to_win(&mut observed)).await {
                 Ok(Some(lease)) => {
                     tracing::info!(
                         lease = self.lease_name(),
@@ -105,9 +105,12 @@ impl Election {
         }
     }
 
-    async fn try_to_win(&self, sighting: &mut Option<Sighting>) -> Result<Option<Lease>, ApiError> {
+    async fn try_to_win(
+        &self,
+        observed: &mut Option<ObservedLease>,
+    ) -> Result<Option<Lease>, ApiError> {
         let lease = self.read().await?;
-        if !is_free(lease.as_ref(), &self.identity, sighting, Instant::now()) {
+        if !is_free(lease.as_ref(), &self.identity, observed, Instant::now()) {
             return Ok(None);
         }
         let now = Some(MicroTime(Timestamp::now()));
@@ -192,7 +195,7 @@ impl Election {
 }
 
 /// The last state of the Lease seen in another's hands, and when it was first seen.
-struct Sighting {
+struct ObservedLease {
     spec: Option<LeaseSpec>,
     since: Instant,
 }
@@ -200,19 +203,19 @@ struct Sighting {
 fn is_free(
     lease: Option<&Lease>,
     identity: &str,
-    sighting: &mut Option<Sighting>,
+    observed: &mut Option<ObservedLease>,
     now: Instant,
 ) -> bool {
     if let Some(lease) = lease {
         if holder(lease).is_none_or(|holder| holder == identity) {
             return true;
         }
-        if sighting.as_ref().is_none_or(|seen| seen.spec != lease.spec) {
-            *sighting = Some(Sighting { spec: lease.spec.clone(), since: now });
+        if observed.as_ref().is_none_or(|seen| seen.spec != lease.spec) {
+            *observed = Some(ObservedLease { spec: lease.spec.clone(), since: now });
         }
     }
     // The holder of a Lease that was deleted does not know yet, so that one must expire too.
-    sighting.as_ref().is_none_or(|seen| now >= seen.since + EXPIRY)
+    observed.as_ref().is_none_or(|seen| now >= seen.since + EXPIRY)
 }
 
 fn holder(lease: &Lease) -> Option<&String> {
@@ -251,10 +254,10 @@ mod tests {
     }
 
     /// Whether the Lease is free at each of a series of readings, given by second.
-    fn verdicts<const N: usize>(readings: [(u64, Option<Lease>); N]) -> [bool; N] {
-        let (start, mut sighting) = (Instant::now(), None);
+    fn free_at<const N: usize>(readings: [(u64, Option<Lease>); N]) -> [bool; N] {
+        let (start, mut observed) = (Instant::now(), None);
         readings.map(|(second, lease)| {
-            is_free(lease.as_ref(), "me", &mut sighting, start + Duration::from_secs(second))
+            is_free(lease.as_ref(), "me", &mut observed, start + Duration::from_secs(second))
         })
     }
 
@@ -262,20 +265,20 @@ mod tests {
     fn a_lease_expires_by_our_clock_whatever_time_it_states() {
         let readings = [(0, 0), (14, 1), (28, 1), (29, 1)]
             .map(|(second, renewed)| (second, Some(lease("other", renewed))));
-        assert_eq!(verdicts(readings), [false, false, false, true]);
+        assert_eq!(free_at(readings), [false, false, false, true]);
     }
 
     #[test]
     fn a_lease_that_is_new_released_or_our_own_is_free_at_once() {
         let held = Some(lease("other", 0));
         let readings = [(0, None), (1, held), (2, Some(lease("", 0))), (3, Some(lease("me", 0)))];
-        assert_eq!(verdicts(readings), [true, false, true, true]);
+        assert_eq!(free_at(readings), [true, false, true, true]);
     }
 
     #[test]
     fn deleting_a_held_lease_does_not_shorten_it() {
         assert_eq!(
-            verdicts([(0, Some(lease("other", 0))), (1, None), (15, None)]),
+            free_at([(0, Some(lease("other", 0))), (1, None), (15, None)]),
             [false, false, true]
         );
     }

@@ -26,7 +26,7 @@ use self::certificate::Certificates;
 use self::leader::Election;
 pub use self::metrics::Metrics;
 use self::own_crd::Keeper;
-pub use self::own_crd::{CrdState, OwnCrd, Trust, strip_managed_fields};
+pub use self::own_crd::{Completeness, CrdState, OwnCrd, strip_managed_fields};
 use crate::cluster::{self, ApiError, Client};
 
 /// The name of the webhook's Service in charts/hrr.
@@ -78,8 +78,8 @@ pub async fn run<F: Future<Output = anyhow::Result<()>>>(
 
     let election = Election::new(client.clone(), &namespace, selector.as_deref(), webhook_address);
     let metrics = Arc::new(Metrics::new(election.lease_name()));
-    let (phase, phases) = watch::channel(Phase::Starting);
-    tokio::spawn(probes::serve(metrics_listener, metrics.clone(), phases.clone()));
+    let (lifecycle, lifecycle_watch) = watch::channel(Lifecycle::Starting);
+    tokio::spawn(probes::serve(metrics_listener, metrics.clone(), lifecycle_watch.clone()));
 
     let certificates =
         Certificates::new(client.clone(), &namespace, &webhook, settings.certificate_lifetime)?;
@@ -87,7 +87,7 @@ pub async fn run<F: Future<Output = anyhow::Result<()>>>(
         webhook_listener,
         certificates.server_config()?,
         metrics.clone(),
-        phases.clone(),
+        lifecycle_watch.clone(),
     );
     let server = tokio::spawn(server);
     let behind_service = matches!(webhook, Webhook::Service { .. });
@@ -103,13 +103,13 @@ pub async fn run<F: Future<Output = anyhow::Result<()>>>(
         started = start => started?,
         () = &mut stop => return Ok(()),
     }
-    tokio::spawn(keeper.run(phases));
+    tokio::spawn(keeper.run(lifecycle_watch));
 
     let terms = async {
         loop {
-            phase.send_replace(Phase::Standby);
+            lifecycle.send_replace(Lifecycle::Standby);
             let mut term = election.win().await;
-            phase.send_replace(Phase::Leading);
+            lifecycle.send_replace(Lifecycle::Leading);
             metrics.set_leading(true);
             tokio::select! {
                 biased;
@@ -125,13 +125,13 @@ pub async fn run<F: Future<Output = anyhow::Result<()>>>(
     };
 
     tracing::info!("stopping");
-    phase.send_replace(Phase::Draining);
+    lifecycle.send_replace(Lifecycle::Draining);
     metrics.set_leading(false);
     election.resign().await;
     if behind_service {
         tokio::time::sleep(DRAIN).await;
     }
-    phase.send_replace(Phase::Stopped);
+    lifecycle.send_replace(Lifecycle::Stopped);
     // Conversions under way get a moment to finish.
     let _ = tokio::time::timeout(Duration::from_secs(2), server).await;
     outcome
@@ -139,7 +139,7 @@ pub async fn run<F: Future<Output = anyhow::Result<()>>>(
 
 /// Where a replica is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Phase {
+enum Lifecycle {
     Starting,
     Standby,
     Leading,

@@ -23,7 +23,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
-use super::{Metrics, Phase};
+use super::{Lifecycle, Metrics};
 
 /// A review holds a whole page of a list.
 const MAX_REVIEW_BYTES: usize = 128 << 20;
@@ -37,12 +37,12 @@ pub(super) async fn serve(
     tcp: TcpListener,
     config: ServerConfig,
     metrics: Arc<Metrics>,
-    mut phase: watch::Receiver<Phase>,
+    mut lifecycle: watch::Receiver<Lifecycle>,
 ) {
-    let current = phase.clone();
+    let current = lifecycle.clone();
     let convert = async move |body: Body| {
         let mut response = respond(body, &metrics).await.into_response();
-        if *current.borrow() == Phase::Draining {
+        if *current.borrow() == Lifecycle::Draining {
             // The API server's next request then goes to a replica that stays, not down a connection about to close.
             response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
@@ -50,7 +50,8 @@ pub(super) async fn serve(
     };
     let listener =
         TlsListener { tcp, acceptor: Arc::new(config).into(), handshakes: JoinSet::new() };
-    let stopped = async move { drop(phase.wait_for(|phase| *phase == Phase::Stopped).await) };
+    let stopped =
+        async move { drop(lifecycle.wait_for(|lifecycle| *lifecycle == Lifecycle::Stopped).await) };
     // Serving retries a failed accept, and so has no error to give.
     let _ = axum::serve(listener, Router::new().route(WEBHOOK_PATH, post(convert)))
         .with_graceful_shutdown(stopped)

@@ -17,7 +17,7 @@ use tokio::time::Instant;
 
 use super::Context;
 use crate::error::{Doing, Error, Result};
-use crate::operator::{CrdState, Trust, strip_managed_fields};
+use crate::operator::{Completeness, CrdState, strip_managed_fields};
 
 const FINALIZER: &str = "hrr.dev/uninstall";
 
@@ -63,12 +63,12 @@ impl Publisher {
 
     /// Fails unless the resource was read whole, or the operator's CRD is being deleted. Returns which of them it is.
     pub async fn check_schema(&mut self) -> Result<CrdState> {
-        let trust = self.cx.own_crd.check_schema(&self.resource, self.seen).await;
-        match trust.doing("read", "the operator's own CRD")? {
-            Trust::Whole => Ok(CrdState::Current),
-            Trust::CrdDeleting => Ok(CrdState::Deleting),
-            Trust::MayHaveLostFields(message) => Err(Error::LostFields(message)),
-            Trust::Stale => {
+        let completeness = self.cx.own_crd.check_schema(&self.resource, self.seen).await;
+        match completeness.doing("read", "the operator's own CRD")? {
+            Completeness::Whole => Ok(CrdState::Current),
+            Completeness::CrdDeleting => Ok(CrdState::Deleting),
+            Completeness::MayHaveLostFields(message) => Err(Error::LostFields(message)),
+            Completeness::Stale => {
                 let target = self.target();
                 if let Some(fresh) = self.cx.client.get(&target).await.doing("read", &target)? {
                     self.receive(strip_managed_fields(fresh));

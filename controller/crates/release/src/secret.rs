@@ -32,7 +32,8 @@ const JSON_BYTES: usize = 64 << 20;
 const NESTING: usize = 120;
 
 /// What to try, in turn, until the record fits. Nearly all fit at once, so that attempt is tuned for speed.
-const ATTEMPTS: [(Detail, u32); 3] = [(Detail::Whole, 2), (Detail::Slim, 2), (Detail::Slim, 9)];
+const ATTEMPTS: [(Detail, u32); 3] =
+    [(Detail::Whole, 2), (Detail::WithoutFiles, 2), (Detail::WithoutFiles, 9)];
 
 /// The name of the Secret that holds a revision.
 pub fn secret_name(name: &str, version: u32) -> String {

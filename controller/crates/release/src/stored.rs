@@ -19,7 +19,7 @@ pub(crate) const DESCRIPTION_BYTES: usize = 4096;
 pub(crate) enum Detail {
     Whole,
     /// Metadata and default values, which is all that Helm's commands read.
-    Slim,
+    WithoutFiles,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,7 +44,7 @@ struct Stored<'a> {
 
 pub(crate) fn to_json(record: &Record, detail: Detail) -> serde_json::Result<Vec<u8>> {
     let mut chart: BTreeMap<Cow<str>, &RawValue> = serde_json::from_str(record.chart.get())?;
-    if detail == Detail::Slim {
+    if detail == Detail::WithoutFiles {
         chart.retain(|member, _| member == "metadata" || member == "values");
     }
     let mut json =

@@ -76,21 +76,21 @@ pub async fn forecast(
         (proposal, _) => proposal,
     };
     let before = records::earlier_bodies(release, history, redactor).await?;
-    let mut sheet = Sheet { release, before: &before, redactor, report };
+    let mut builder = ReportBuilder { release, before: &before, redactor, report };
     let mut digest = None;
     match proposal {
-        Proposal::Nothing => sheet.report.note("This chart and these values were rolled back, and are not tried again until a reconcile is asked for"),
+        Proposal::Nothing => builder.report.note("This chart and these values were rolled back, and are not tried again until a reconcile is asked for"),
         Proposal::Unchanged { draft, .. } => {
-            let crds = crds::compare(release, &draft.manifest.crds, &sheet.report.chart, &status.crds, false).await?;
-            sheet.enter(crd_operations(&crds).collect(), &crds).await?;
+            let crds = crds::compare(release, &draft.manifest.crds, &builder.report.chart, &status.crds, false).await?;
+            builder.add(crd_operations(&crds).collect(), &crds).await?;
         }
         Proposal::Plan(plan) => {
             digest = Some(plan.digest(release));
-            sheet.enter(plan.operations(release, &before).await?, &plan.live.crds).await?;
-            sheet.report.describe(&plan, release, sheet.redactor);
+            builder.add(plan.operations(release, &before).await?, &plan.live.crds).await?;
+            builder.report.describe(&plan, release, builder.redactor);
         }
     }
-    let mut report = sheet.report;
+    let mut report = builder.report;
     if let Some(waiting) = resource.status.as_ref().and_then(|status| status.plan.as_ref()) {
         let is_it = digest.as_ref() == Some(&waiting.digest);
         report.is_waiting_plan = (is_it || matches!(subject, Subject::Stored)).then_some(is_it);
@@ -128,15 +128,15 @@ async fn observe(
 }
 
 /// A report that is being filled in.
-struct Sheet<'a> {
+struct ReportBuilder<'a> {
     release: &'a Release,
     before: &'a Bodies,
     redactor: &'a mut Redactor,
     report: Report,
 }
 
-impl Sheet<'_> {
-    async fn enter(&mut self, operations: Vec<Operation<'_>>, crds: &[CrdChange]) -> Result<()> {
+impl ReportBuilder<'_> {
+    async fn add(&mut self, operations: Vec<Operation<'_>>, crds: &[CrdChange]) -> Result<()> {
         let trials =
             operations.iter().map(|operation| preview(self.release, operation, crds, self.before));
         let previews = in_parallel(trials.collect()).await?;

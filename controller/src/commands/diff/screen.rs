@@ -11,14 +11,14 @@ use crate::commands::terminal::{self, BOLD, CYAN, GREEN, PLAIN, RED, YELLOW, pai
 pub fn show(report: &Report) -> Result<()> {
     if report.changes.is_empty() {
         terminal::remark(format!("{}; no object changes", heading(report)));
-        verdicts(report).into_iter().for_each(|(_, line)| terminal::remark(line));
+        remarks(report).into_iter().for_each(|(_, line)| terminal::remark(line));
         return Ok(());
     }
     let mut lines: Vec<_> = report.changes.iter().flat_map(unified).collect();
     lines.extend([String::new(), paint(BOLD, heading(report))]);
     lines.extend(report.causes.iter().map(|cause| paint(PLAIN, format!("  because {cause}"))));
     lines.extend(report.changes.iter().flat_map(|change| summary(change, report)));
-    lines.extend(verdicts(report).into_iter().map(|(style, line)| paint(style, line)));
+    lines.extend(remarks(report).into_iter().map(|(style, line)| paint(style, line)));
     terminal::show(&lines)
 }
 
@@ -77,7 +77,7 @@ fn summary(change: &Change, report: &Report) -> Vec<String> {
 }
 
 /// What the reader must know besides the changes.
-fn verdicts(report: &Report) -> Vec<(Style, String)> {
+fn remarks(report: &Report) -> Vec<(Style, String)> {
     let mut lines: Vec<_> =
         report.notes.iter().map(|note| (YELLOW, format!("Note: {note}"))).collect();
     match (report.is_waiting_plan, &report.digest, &report.approval) {

@@ -6,7 +6,7 @@ use hrr_objects::items;
 use serde_json::{Value, json};
 
 use super::argo_values::{self, Context, Repository};
-use super::{draft::Draft, settings::Settings};
+use super::{resource::Import, settings::Settings};
 
 /// Sync options that ask for what hrr does anyway.
 const USUAL_OPTIONS: [&str; 6] = [
@@ -18,8 +18,8 @@ const USUAL_OPTIONS: [&str; 6] = [
     "SkipDryRunOnMissingResource=true",
 ];
 
-pub fn convert(application: &Value, default_namespace: &str) -> Result<Vec<Draft>> {
-    let mut base = Draft::of(application)?;
+pub fn convert(application: &Value, default_namespace: &str) -> Result<Vec<Import>> {
+    let mut base = Import::of(application)?;
     let mut spec = Settings::new("spec", &application["spec"]);
     base.namespace =
         spec.text("destination.namespace")?.unwrap_or_else(|| default_namespace.into());
@@ -60,20 +60,23 @@ pub fn convert(application: &Value, default_namespace: &str) -> Result<Vec<Draft
     hand_over(&mut base, application);
 
     let several = charts.len() > 1;
-    let mut drafts: Vec<Draft> = Vec::new();
+    let mut imports: Vec<Import> = Vec::new();
     for (source, repository) in charts {
-        let mut draft = base.clone();
+        let mut import = base.clone();
         (context.application, context.namespace) = (base.name.clone(), base.namespace.clone());
-        chart(&mut draft, source, repository, &mut context, several)?;
-        let release = |draft: &Draft| {
-            (draft.namespace.clone(), draft.spec.release_name.clone().unwrap_or(draft.name.clone()))
+        chart(&mut import, source, repository, &mut context, several)?;
+        let release = |import: &Import| {
+            (
+                import.namespace.clone(),
+                import.spec.release_name.clone().unwrap_or(import.name.clone()),
+            )
         };
-        if drafts.iter().any(|other| release(other) == release(&draft)) {
-            draft.hold("another of its charts has the same release name: change releaseName, which may rename objects");
+        if imports.iter().any(|other| release(other) == release(&import)) {
+            import.warn("another of its charts has the same release name: change releaseName, which may rename objects");
         }
-        drafts.push(draft);
+        imports.push(import);
     }
-    Ok(drafts)
+    Ok(imports)
 }
 
 /// Argo CD tells by looking for Chart.yaml, and says so in the status if there is one. Beside other sources, a bare
@@ -86,7 +89,7 @@ fn is_chart(source: &Settings, detected: Option<&str>, is_single: bool) -> bool 
 }
 
 fn chart(
-    draft: &mut Draft,
+    import: &mut Import,
     mut source: Settings,
     repository: Repository,
     context: &mut Context,
@@ -95,11 +98,11 @@ fn chart(
     let (chart, folder) = (source.text("chart")?, source.text("path")?.unwrap_or_default());
     let (url, revision) = (repository.url.as_str(), repository.revision.clone());
     match &chart {
-        Some(chart) => draft.use_chart(url, chart, revision)?,
-        None if url.starts_with("oci://") => draft.use_oci(url, revision)?,
+        Some(chart) => import.use_chart(url, chart, revision)?,
+        None if url.starts_with("oci://") => import.use_oci(url, revision)?,
         None => {
-            draft.use_git(url, revision, &folder)?;
-            draft.note("hrr does not read .argocd-source*.yaml: if the chart's folder has one, move its parameters to the values");
+            import.use_git(url, revision, &folder)?;
+            import.note("hrr does not read .argocd-source*.yaml: if the chart's folder has one, move its parameters to the values");
         }
     }
     let release = source.text("helm.releaseName")?;
@@ -111,28 +114,28 @@ fn chart(
             .find(|part| !matches!(*part, "" | "."))
             .unwrap_or("chart");
         let part = part.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-        draft.name = release.clone().unwrap_or_else(|| format!("{}-{part}", draft.name));
-        draft.origin += &format!(", {}", source.place);
+        import.name = release.clone().unwrap_or_else(|| format!("{}-{part}", import.name));
+        import.origin += &format!(", {}", source.place);
         // The status does not say which object comes from which source.
-        draft.objects.clear();
+        import.objects.clear();
     }
-    draft.name_release(release.unwrap_or_else(|| context.application.clone()));
+    import.name_release(release.unwrap_or_else(|| context.application.clone()));
     if let Some(namespace) = source.text("helm.namespace")? {
-        if namespace != draft.namespace && !draft.namespace.is_empty() {
-            draft.hold(format!(
+        if namespace != import.namespace && !import.namespace.is_empty() {
+            import.warn(format!(
                 "objects that name no namespace go to {namespace}, where Argo CD used {}",
-                draft.namespace
+                import.namespace
             ));
         }
-        draft.namespace = namespace;
+        import.namespace = namespace;
     }
-    draft.spec.kube_version = source.text("helm.kubeVersion")?;
-    draft.spec.api_versions =
+    import.spec.kube_version = source.text("helm.kubeVersion")?;
+    import.spec.api_versions =
         Some(source.texts("helm.apiVersions")?).filter(|versions| !versions.is_empty());
-    draft.spec.crds = source.switch("helm.skipCrds")?.map(|_| CrdPolicy::Skip);
-    draft.spec.skip_schema_validation = source.switch("helm.skipSchemaValidation")?;
+    import.spec.crds = source.switch("helm.skipCrds")?.map(|_| CrdPolicy::Skip);
+    import.spec.skip_schema_validation = source.switch("helm.skipSchemaValidation")?;
     if source.switch("helm.passCredentials")?.is_some() {
-        draft.note(format!(
+        import.note(format!(
             "{} is not carried over: credentials go only to the repository's host",
             source.name("helm.passCredentials")
         ));
@@ -140,16 +143,16 @@ fn chart(
     // Test hooks run only under `helm test`.
     source.dismiss(&["name", "helm.version", "helm.skipTests"]);
     (context.repository, context.folder) = (repository, folder);
-    argo_values::convert(draft, &mut source, context)?;
-    draft.hold_remaining(source);
+    argo_values::convert(import, &mut source, context)?;
+    import.warn_remaining(source);
     Ok(())
 }
 
-fn destination(draft: &mut Draft, spec: &mut Settings) -> Result<()> {
+fn destination(import: &mut Import, spec: &mut Settings) -> Result<()> {
     let local = ["https://kubernetes.default.svc", "in-cluster"];
     for path in ["destination.server", "destination.name"] {
         if spec.text(path)?.is_some_and(|cluster| !local.contains(&cluster.trim_end_matches('/'))) {
-            draft.hold(format!(
+            import.warn(format!(
                 "{} names another cluster: apply the resource there",
                 spec.name(path)
             ));
@@ -158,61 +161,61 @@ fn destination(draft: &mut Draft, spec: &mut Settings) -> Result<()> {
     Ok(())
 }
 
-fn sync_policy(draft: &mut Draft, spec: &mut Settings) -> Result<()> {
+fn sync_policy(import: &mut Import, spec: &mut Settings) -> Result<()> {
     let automated = spec.has("syncPolicy.automated")
         && spec.flag("syncPolicy.automated.enabled")? != Some(false);
     if !automated {
-        draft.note("it is synced by hand, while hrr deploys and repairs at once; see approval and drift.mode");
+        import.note("it is synced by hand, while hrr deploys and repairs at once; see approval and drift.mode");
     }
     if spec.flag("syncPolicy.automated.selfHeal")? != Some(true) && automated {
-        draft.drift().mode = Some(DriftMode::Report);
+        import.drift().mode = Some(DriftMode::Report);
     }
     if spec.flag("syncPolicy.automated.prune")? != Some(true) && automated {
-        draft.note("it does not prune, while hrr deletes what an upgrade drops, as Helm does");
+        import.note("it does not prune, while hrr deletes what an upgrade drops, as Helm does");
     }
     for option in spec.texts("syncPolicy.syncOptions")? {
         if option == "CreateNamespace=true" {
-            draft.note("CreateNamespace is not carried over: the resource lives in that namespace, so it must exist");
+            import.note("CreateNamespace is not carried over: the resource lives in that namespace, so it must exist");
         } else if !USUAL_OPTIONS.contains(&option.as_str()) {
-            draft.note(format!("sync option {option} is not carried over"));
+            import.note(format!("sync option {option} is not carried over"));
         }
     }
     Ok(())
 }
 
-fn ignored_differences(draft: &mut Draft, spec: &mut Settings) -> Result<()> {
+fn ignored_differences(import: &mut Import, spec: &mut Settings) -> Result<()> {
     for mut rule in spec.list("ignoreDifferences")? {
         let kind = rule.text("kind")?.filter(|kind| kind != "*");
         let (name, paths) = (rule.text("name")?, rule.texts("jsonPointers")?);
         if kind.as_deref() == Some("Secret") {
-            draft.hold("ignoreDifferences covers a Secret: if the chart generates its data, hrr may replace that now or at an upgrade, so put the present value in the values");
+            import.warn("ignoreDifferences covers a Secret: if the chart generates its data, hrr may replace that now or at an upgrade, so put the present value in the values");
         }
         // With no paths, the rule would cover the whole object.
         if !paths.is_empty() {
-            draft.drift().ignore.get_or_insert_default().push(DriftIgnore {
+            import.drift().ignore.get_or_insert_default().push(DriftIgnore {
                 kind,
                 name,
                 paths: Some(paths),
             });
         }
         rule.dismiss(&["group"]);
-        draft.note_remaining(rule);
+        import.note_remaining(rule);
     }
     Ok(())
 }
 
-fn hand_over(draft: &mut Draft, application: &Value) {
+fn hand_over(import: &mut Import, application: &Value) {
     if application["status"]["sync"]["status"] == "OutOfSync" {
-        draft.hold("it is OutOfSync, so hrr would deploy what Argo CD has not");
+        import.warn("it is OutOfSync, so hrr would deploy what Argo CD has not");
     }
     for object in items(&application["status"]["resources"]) {
         let text = |field: &str| object[field].as_str().unwrap_or_default();
-        draft.add_identity(text("group"), text("kind"), text("namespace"), text("name"));
+        import.add_identity(text("group"), text("kind"), text("namespace"), text("name"));
     }
-    draft.spec.take_ownership = Some(true);
-    draft.note("takeOwnership is set, as Argo CD's objects belong to no release; remove it once the resource is ready");
+    import.spec.take_ownership = Some(true);
+    import.note("takeOwnership is set, as Argo CD's objects belong to no release; remove it once the resource is ready");
     let finalizers = items(&application["metadata"]["finalizers"]);
-    draft.note(if finalizers.iter().filter_map(Value::as_str).any(|name| name.contains(".argocd.argoproj.io")) {
+    import.note(if finalizers.iter().filter_map(Value::as_str).any(|name| name.contains(".argocd.argoproj.io")) {
         "first remove the Application's finalizers, or deleting it deletes the objects; then delete it"
     } else {
         "first delete the Application without its objects: kubectl delete, or argocd app delete --cascade=false"

@@ -8,7 +8,7 @@ use hrr_crd::{ValuesFrom, ValuesKind};
 use hrr_render::Values;
 use serde_json::Value;
 
-use super::draft::{Draft, large_integers};
+use super::resource::{Import, large_integers};
 use super::settings::Settings;
 
 /// A repository at a revision.
@@ -40,11 +40,11 @@ pub struct Context {
     pub references: BTreeMap<String, Repository>,
 }
 
-pub fn convert(draft: &mut Draft, source: &mut Settings, context: &Context) -> Result<()> {
-    let has_files = value_files(draft, source, context)?;
+pub fn convert(import: &mut Import, source: &mut Settings, context: &Context) -> Result<()> {
+    let has_files = value_files(import, source, context)?;
     let (object, mut text) = (source.take("helm.valuesObject"), source.text("helm.values")?);
     if !object.is_null() && text.take().is_some() {
-        draft.note(format!(
+        import.note(format!(
             "{} is left out: Argo CD ignores it beside valuesObject",
             source.name("helm.values")
         ));
@@ -60,7 +60,7 @@ pub fn convert(draft: &mut Draft, source: &mut Settings, context: &Context) -> R
     for mut parameter in source.list("helm.parameters")? {
         let value = match parameter.take("value") {
             Value::Null => String::new(),
-            Value::String(text) => expand(&text, &parameter.place, draft, context),
+            Value::String(text) => expand(&text, &parameter.place, import, context),
             _ => anyhow::bail!("{} must be text: put it in quotes", parameter.name("value")),
         };
         parameters.push((
@@ -68,12 +68,12 @@ pub fn convert(draft: &mut Draft, source: &mut Settings, context: &Context) -> R
             parameter.required("name")?,
             value,
         ));
-        draft.hold_remaining(parameter);
+        import.warn_remaining(parameter);
     }
     if parameters.is_empty() {
         // Text stays as it was written, comments and all.
-        draft.spec.values = text;
-        return draft.set_values(object, &source.name("helm.valuesObject"));
+        import.spec.values = text;
+        return import.set_values(object, &source.name("helm.valuesObject"));
     }
     parameters.sort_by_key(|(as_text, ..)| *as_text);
     for (as_text, name, value) in parameters {
@@ -86,19 +86,19 @@ pub fn convert(draft: &mut Draft, source: &mut Settings, context: &Context) -> R
             .and_then(|()| assign(&mut alone))
             .map_err(|error| anyhow!("parameter {name} is not valid: {error}"))?;
         if !large_integers(&alone.to_json()).is_empty() {
-            draft.hold(format!("parameter {name} is now a number in a values file, which may be printed like 1e+06: quote it"));
+            import.warn(format!("parameter {name} is now a number in a values file, which may be printed like 1e+06: quote it"));
         }
         if has_files && name.contains('[') {
-            draft.hold(format!(
+            import.warn(format!(
                 "parameter {name} now replaces that whole list if a value file has it too"
             ));
         }
     }
-    draft.set_values(values.to_json(), &source.name("helm.parameters"))
+    import.set_values(values.to_json(), &source.name("helm.parameters"))
 }
 
 /// Files beside the chart stay files. Any other is to be put in a ConfigMap. Returns whether there are any.
-fn value_files(draft: &mut Draft, source: &mut Settings, context: &Context) -> Result<bool> {
+fn value_files(import: &mut Import, source: &mut Settings, context: &Context) -> Result<bool> {
     let (mut files, mut elsewhere) = (Vec::new(), Vec::new());
     for (index, written) in source.texts("helm.valueFiles")?.into_iter().enumerate() {
         let place = source.name(&format!("helm.valueFiles[{index}]"));
@@ -107,39 +107,39 @@ fn value_files(draft: &mut Draft, source: &mut Settings, context: &Context) -> R
             match reference.and_then(|(name, path)| Some((context.references.get(name)?, path))) {
                 Some((repository, path)) => (
                     format!("/{path}"),
-                    draft.spec.source.git.is_some()
+                    import.spec.source.git.is_some()
                         && repository.identity() == context.repository.identity(),
                 ),
                 None => (written.clone(), !written.contains("://")),
             };
         if !is_beside {
-            let (name, key) = (format!("{}-values", draft.name), format!("values-{index}.yaml"));
+            let (name, key) = (format!("{}-values", import.name), format!("values-{index}.yaml"));
             // The schemes of helm-secrets.
             let is_secret = written.starts_with("secrets") && written.contains("://");
             let kind = if is_secret { ValuesKind::Secret } else { ValuesKind::ConfigMap };
-            draft.note(format!("{place} is not in the chart's repository and revision: put it in {kind:?} {name} as {key}"));
+            import.note(format!("{place} is not in the chart's repository and revision: put it in {kind:?} {name} as {key}"));
             elsewhere.push(ValuesFrom { kind, name, key: Some(key), ..ValuesFrom::default() });
             continue;
         }
         if path.contains(['*', '?', '[', '{']) && !path.contains("${") {
-            draft.hold(format!("{place} is a pattern: list the files that it matches"));
+            import.warn(format!("{place} is a pattern: list the files that it matches"));
         }
         if !elsewhere.is_empty() {
-            draft.hold(format!(
+            import.warn(format!(
                 "{place} is now merged before the ConfigMap's files, not after them"
             ));
         }
-        files.push(expand(&path, &place, draft, context));
+        files.push(expand(&path, &place, import, context));
     }
     if source.switch("helm.ignoreMissingValueFiles")?.is_some() {
-        draft.note(format!(
+        import.note(format!(
             "{} is not carried over: remove the files that do not exist",
             source.name("helm.ignoreMissingValueFiles")
         ));
     }
     let any = !files.is_empty() || !elsewhere.is_empty();
-    draft.spec.value_files = Some(files).filter(|files| !files.is_empty());
-    draft.spec.values_from = Some(elsewhere).filter(|references| !references.is_empty());
+    import.spec.value_files = Some(files).filter(|files| !files.is_empty());
+    import.spec.values_from = Some(elsewhere).filter(|references| !references.is_empty());
     Ok(any)
 }
 
@@ -153,7 +153,7 @@ fn escape_commas(value: &str) -> String {
 }
 
 /// Fills in Argo CD's build variables, written `$NAME` or `${NAME}`. It takes any other name for an empty variable.
-fn expand(text: &str, place: &str, draft: &mut Draft, context: &Context) -> String {
+fn expand(text: &str, place: &str, import: &mut Import, context: &Context) -> String {
     let (mut expanded, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once('$') {
         expanded += before;
@@ -179,10 +179,11 @@ fn expand(text: &str, place: &str, draft: &mut Draft, context: &Context) -> Stri
             }
             // The repository's address is among these, since it may hold a login.
             _ if name.starts_with("ARGOCD_") || name.starts_with("KUBE_") => {
-                draft.hold(format!("{place} uses ${name}, which hrr does not fill in: replace it"));
+                import
+                    .warn(format!("{place} uses ${name}, which hrr does not fill in: replace it"));
                 expanded.extend(["${", name, "}"]);
             }
-            _ => draft.note(format!(
+            _ => import.note(format!(
                 "{place} has a `$` that Argo CD reads as an empty variable, and so it is left out"
             )),
         }

@@ -9,22 +9,23 @@ use hrr_objects::items;
 use hrr_render::Values;
 use serde_json::Value;
 
-use super::draft::{Draft, leaves};
 use super::flux_chart::{self, Sources};
+use super::resource::{Import, leaves};
 use super::settings::Settings;
 
 /// The longest name that Helm allows a release.
 const NAME_LENGTH: usize = 53;
 
-pub fn convert(release: &Value, sources: &Sources, default_namespace: &str) -> Result<Draft> {
-    let mut draft = Draft::of(release)?;
-    draft.namespace = release["metadata"]["namespace"].as_str().unwrap_or(default_namespace).into();
+pub fn convert(release: &Value, sources: &Sources, default_namespace: &str) -> Result<Import> {
+    let mut import = Import::of(release)?;
+    import.namespace =
+        release["metadata"]["namespace"].as_str().unwrap_or(default_namespace).into();
     let mut spec = Settings::new("spec", &release["spec"]);
-    identity(&mut draft, &mut spec)?;
-    flux_chart::convert(&mut draft, &mut spec, sources)?;
-    values(&mut draft, &mut spec)?;
-    actions(&mut draft, &mut spec)?;
-    drift(&mut draft, &mut spec)?;
+    identity(&mut import, &mut spec)?;
+    flux_chart::convert(&mut import, &mut spec, sources)?;
+    values(&mut import, &mut spec)?;
+    actions(&mut import, &mut spec)?;
+    drift(&mut import, &mut spec)?;
     for path in [
         "postRenderers",
         "commonMetadata",
@@ -33,47 +34,47 @@ pub fn convert(release: &Value, sources: &Sources, default_namespace: &str) -> R
         "upgrade.disableHooks",
         "upgrade.preserveValues",
     ] {
-        draft.hold_remaining(spec.part(path));
+        import.warn_remaining(spec.part(path));
     }
     spec.dismiss(&["interval", "persistentClient"]);
-    draft.note_remaining(spec);
+    import.note_remaining(spec);
 
     for entry in items(&release["status"]["inventory"]["entries"]) {
         // A colon in a name is written as two underscores.
         let id = entry["id"].as_str().unwrap_or_default().split('_').collect::<Vec<_>>();
         if let [namespace, name @ .., group, kind] = id.as_slice() {
-            draft.add_identity(group, kind, namespace, &name.join("_").replace("__", ":"));
+            import.add_identity(group, kind, namespace, &name.join("_").replace("__", ":"));
         }
     }
     if release["status"].is_null() && release["spec"].to_string().contains("${") {
-        draft.hold("it holds `${...}`: if a Kustomization fills that in, import the output of kubectl get instead");
+        import.warn("it holds `${...}`: if a Kustomization fills that in, import the output of kubectl get instead");
     }
-    draft.note("first set spec.suspend on the HelmRelease, or deleting it uninstalls the release; then delete it");
-    Ok(draft)
+    import.note("first set spec.suspend on the HelmRelease, or deleting it uninstalls the release; then delete it");
+    Ok(import)
 }
 
-fn identity(draft: &mut Draft, spec: &mut Settings) -> Result<()> {
+fn identity(import: &mut Import, spec: &mut Settings) -> Result<()> {
     let target = spec.text("targetNamespace")?;
     let composed =
-        target.iter().chain([&draft.name]).map(String::as_str).collect::<Vec<_>>().join("-");
-    draft.name_release(spec.text("releaseName")?.unwrap_or_else(|| shortened(composed)));
-    let storage = spec.text("storageNamespace")?.unwrap_or_else(|| draft.namespace.clone());
+        target.iter().chain([&import.name]).map(String::as_str).collect::<Vec<_>>().join("-");
+    import.name_release(spec.text("releaseName")?.unwrap_or_else(|| shortened(composed)));
+    let storage = spec.text("storageNamespace")?.unwrap_or_else(|| import.namespace.clone());
     if let Some(target) =
-        Some(target.as_ref().unwrap_or(&draft.namespace)).filter(|target| **target != storage)
+        Some(target.as_ref().unwrap_or(&import.namespace)).filter(|target| **target != storage)
     {
         let note = format!(
             "Flux keeps the release's records outside its namespace {target}, where hrr looks for them: it will install \
              revision 1 over the running objects, install hooks included"
         );
-        draft.hold(note);
+        import.warn(note);
     }
-    draft.spec.target_namespace = target.filter(|target| *target != draft.namespace);
-    draft.spec.service_account_name = spec.text("serviceAccountName")?;
+    import.spec.target_namespace = target.filter(|target| *target != import.namespace);
+    import.spec.service_account_name = spec.text("serviceAccountName")?;
     for mut dependency in spec.list("dependsOn")? {
         let (name, namespace) = (dependency.required("name")?, dependency.text("namespace")?);
-        draft.note(format!("it waits for {name}, which must become a HelmRenderedRelease too"));
-        draft.spec.depends_on.get_or_insert_default().push(Dependency { name, namespace });
-        draft.note_remaining(dependency);
+        import.note(format!("it waits for {name}, which must become a HelmRenderedRelease too"));
+        import.spec.depends_on.get_or_insert_default().push(Dependency { name, namespace });
+        import.note_remaining(dependency);
     }
     Ok(())
 }
@@ -86,7 +87,7 @@ fn shortened(name: String) -> String {
     format!("{name:.40}-{:.12}", HEXLOWER.encode(digest(&SHA256, name.as_bytes()).as_ref()))
 }
 
-fn values(draft: &mut Draft, spec: &mut Settings) -> Result<()> {
+fn values(import: &mut Import, spec: &mut Settings) -> Result<()> {
     let inline = spec.take("values");
     for mut reference in spec.list("valuesFrom")? {
         let place = reference.place.clone();
@@ -96,12 +97,12 @@ fn values(draft: &mut Draft, spec: &mut Settings) -> Result<()> {
         let (target_path, literal) = (reference.text("targetPath")?, reference.switch("literal")?);
         if let Some(path) = &target_path {
             if literal.is_none() {
-                draft.hold(format!("{place} is now taken as plain text, where Flux read quotes, numbers, booleans and lists as --set does"));
+                import.warn(format!("{place} is now taken as plain text, where Flux read quotes, numbers, booleans and lists as --set does"));
             }
             if is_overridden(path, &inline)
                 .with_context(|| format!("{place}.targetPath is not valid"))?
             {
-                draft.hold(format!("{place} won over spec.values at {path}, and now loses: remove that from the values"));
+                import.warn(format!("{place} won over spec.values at {path}, and now loses: remove that from the values"));
             }
         }
         let (name, key, optional) = (
@@ -109,16 +110,16 @@ fn values(draft: &mut Draft, spec: &mut Settings) -> Result<()> {
             reference.text("valuesKey")?,
             reference.switch("optional")?,
         );
-        draft.spec.values_from.get_or_insert_default().push(ValuesFrom {
+        import.spec.values_from.get_or_insert_default().push(ValuesFrom {
             kind,
             name,
             key,
             target_path,
             optional,
         });
-        draft.hold_remaining(reference);
+        import.warn_remaining(reference);
     }
-    draft.set_values(inline, "spec.values")
+    import.set_values(inline, "spec.values")
 }
 
 /// Whether merging `inline` would replace a value that was set at `path`.
@@ -130,43 +131,43 @@ fn is_overridden(path: &str, inline: &Value) -> Result<bool> {
     Ok(!leaves(&values.to_json(), "").iter().any(|(_, leaf)| *leaf == PROBE))
 }
 
-fn actions(draft: &mut Draft, spec: &mut Settings) -> Result<()> {
-    draft.spec.suspend = spec.switch("suspend")?;
-    if draft.spec.suspend.is_some() {
-        draft.note("suspend is set, as on the HelmRelease: remove it when hrr is to take over");
+fn actions(import: &mut Import, spec: &mut Settings) -> Result<()> {
+    import.spec.suspend = spec.switch("suspend")?;
+    if import.spec.suspend.is_some() {
+        import.note("suspend is set, as on the HelmRelease: remove it when hrr is to take over");
     }
     // One timeout serves every action.
     for path in ["upgrade.timeout", "timeout", "install.timeout"] {
-        match (spec.text(path)?, &draft.spec.timeout) {
+        match (spec.text(path)?, &import.spec.timeout) {
             (Some(other), Some(timeout)) if other != *timeout => {
-                draft.note(format!("{} is not carried over", spec.name(path)))
+                import.note(format!("{} is not carried over", spec.name(path)))
             }
-            (Some(timeout), _) => draft.spec.timeout = Some(timeout),
+            (Some(timeout), _) => import.spec.timeout = Some(timeout),
             (None, _) => {}
         }
     }
-    draft.spec.max_history = serde_json::from_value(spec.take("maxHistory"))
+    import.spec.max_history = serde_json::from_value(spec.take("maxHistory"))
         .ok()
         .context("spec.maxHistory must be a count")?;
-    draft.spec.create_namespace =
-        spec.switch("install.createNamespace")?.filter(|_| draft.spec.target_namespace.is_some());
-    draft.spec.skip_schema_validation = spec
+    import.spec.create_namespace =
+        spec.switch("install.createNamespace")?.filter(|_| import.spec.target_namespace.is_some());
+    import.spec.skip_schema_validation = spec
         .switch("install.disableSchemaValidation")?
         .or(spec.switch("upgrade.disableSchemaValidation")?);
     if spec.switch("upgrade.force")?.is_some() {
-        draft.note(
+        import.note(
             "spec.upgrade.force is not carried over; `onImmutableChange: Recreate` is the nearest",
         );
     }
 
     let skipped = spec.switch("install.skipCRDs")?.is_some()
         | (spec.text("install.crds")?.as_deref() == Some("Skip"));
-    draft.spec.crds = match spec.text("upgrade.crds")?.as_deref() {
+    import.spec.crds = match spec.text("upgrade.crds")?.as_deref() {
         Some("CreateReplace") => None,
         None | Some("Skip") if skipped => Some(CrdPolicy::Skip),
         Some(_) => Some(CrdPolicy::CreateOnly),
         None => {
-            draft.note("Flux did not upgrade the chart's CRDs, while hrr does; see crds");
+            import.note("Flux did not upgrade the chart's CRDs, while hrr does; see crds");
             None
         }
     };
@@ -175,19 +176,19 @@ fn actions(draft: &mut Draft, spec: &mut Settings) -> Result<()> {
         spec.take("upgrade.remediation.retries").as_i64().is_some_and(|retries| retries != 0);
     let remediates = spec.flag("upgrade.remediation.remediateLastFailure")?.unwrap_or(retries);
     if spec.text("upgrade.remediation.strategy")?.as_deref() == Some("uninstall") {
-        draft.note("spec.upgrade.remediation.strategy is not carried over: hrr never uninstalls after a failure");
+        import.note("spec.upgrade.remediation.strategy is not carried over: hrr never uninstalls after a failure");
     } else if remediates {
-        draft.spec.on_failure = Some(OnFailure::Rollback);
+        import.spec.on_failure = Some(OnFailure::Rollback);
     }
     Ok(())
 }
 
-fn drift(draft: &mut Draft, spec: &mut Settings) -> Result<()> {
+fn drift(import: &mut Import, spec: &mut Settings) -> Result<()> {
     match spec.text("driftDetection.mode")?.as_deref() {
         Some("enabled") => {}
-        Some("warn") => draft.drift().mode = Some(DriftMode::Report),
-        Some(_) => draft.drift().mode = Some(DriftMode::Disabled),
-        None => draft.note("Flux left drift alone, while hrr repairs it; see drift.mode"),
+        Some("warn") => import.drift().mode = Some(DriftMode::Report),
+        Some(_) => import.drift().mode = Some(DriftMode::Disabled),
+        None => import.note("Flux left drift alone, while hrr repairs it; see drift.mode"),
     }
     for mut rule in spec.list("driftDetection.ignore")? {
         let (kind, name, paths) =
@@ -197,16 +198,16 @@ fn drift(draft: &mut Draft, spec: &mut Settings) -> Result<()> {
             .chain(&name)
             .any(|text| text.contains(['*', '+', '?', '|', '(', '[', '^', '$']))
         {
-            draft.note(format!("{} is not carried over: its target is a pattern", rule.place));
+            import.note(format!("{} is not carried over: its target is a pattern", rule.place));
             continue;
         }
         // To Flux the empty pointer is the whole object.
         let paths = Some(paths).filter(|paths| !paths.iter().any(String::is_empty));
         if paths.as_ref().is_none_or(|paths| !paths.is_empty()) {
-            draft.drift().ignore.get_or_insert_default().push(DriftIgnore { kind, name, paths });
+            import.drift().ignore.get_or_insert_default().push(DriftIgnore { kind, name, paths });
         }
         rule.dismiss(&["target.group", "target.version"]);
-        draft.note_remaining(rule);
+        import.note_remaining(rule);
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use hrr_crd::SecretRef;
 use hrr_objects::ObjectId;
 use serde_json::Value;
 
-use super::{draft::Draft, settings::Settings, source::tidy};
+use super::{resource::Import, settings::Settings, source::tidy};
 
 /// Flux's sources in the input, by kind and name, and then by namespace.
 pub struct Sources<'a>(HashMap<(String, String), HashMap<String, Vec<&'a Value>>>);
@@ -52,8 +52,8 @@ impl<'a> Sources<'a> {
     }
 }
 
-pub fn convert(draft: &mut Draft, spec: &mut Settings, sources: &Sources) -> Result<()> {
-    let (mut chart, mut from) = (spec.part("chart.spec"), draft.namespace.clone());
+pub fn convert(import: &mut Import, spec: &mut Settings, sources: &Sources) -> Result<()> {
+    let (mut chart, mut from) = (spec.part("chart.spec"), import.namespace.clone());
     if spec.has("chartRef") {
         let (id, mut source) = sources.find(spec.part("chartRef"), &from)?;
         if id.kind == "OCIRepository" {
@@ -61,12 +61,12 @@ pub fn convert(draft: &mut Draft, spec: &mut Settings, sources: &Sources) -> Res
                 [source.text("ref.digest")?, source.text("ref.semver")?, source.text("ref.tag")?];
             let reference = references.into_iter().flatten().next().filter(|tag| tag != "latest");
             if reference.is_none() {
-                draft.hold("it follows the tag `latest`, and hrr the newest stable version");
+                import.warn("it follows the tag `latest`, and hrr the newest stable version");
             }
-            draft.use_oci(&source.required("url")?, reference)?;
-            draft.hold("Flux adds the digest to the chart's version and hrr does not, so pods labelled with it restart");
+            import.use_oci(&source.required("url")?, reference)?;
+            import.warn("Flux adds the digest to the chart's version and hrr does not, so pods labelled with it restart");
             source.dismiss(&["layerSelector"]);
-            return access(draft, &id, source);
+            return access(import, &id, source);
         }
         (chart, from) = (source, id.namespace);
     }
@@ -78,18 +78,18 @@ pub fn convert(draft: &mut Draft, spec: &mut Settings, sources: &Sources) -> Res
     let mut defaults = "values.yaml".to_owned();
     match id.kind.as_str() {
         "HelmRepository" => {
-            draft.use_chart(&source.required("url")?, &name, version)?;
+            import.use_chart(&source.required("url")?, &name, version)?;
             files = files.iter().map(|file| tidy(file).into()).collect();
         }
         "GitRepository" => {
-            let revision = git_revision(draft, &mut source)?;
-            draft.use_git(&source.required("url")?, revision, &name)?;
+            let revision = git_revision(import, &mut source)?;
+            import.use_git(&source.required("url")?, revision, &name)?;
             files = files.iter().map(|file| format!("/{}", tidy(file))).collect();
             defaults = format!("/{}", tidy(&format!("{}/values.yaml", tidy(&name))));
             if by_revision {
-                draft.hold("Flux adds the commit to the chart's version and hrr does not, so pods labelled with it restart");
+                import.warn("Flux adds the commit to the chart's version and hrr does not, so pods labelled with it restart");
             } else {
-                draft.hold("Flux deploys this chart only when its version changes, and hrr whenever its content does");
+                import.warn("Flux deploys this chart only when its version changes, and hrr whenever its content does");
             }
         }
         _ => bail!("its source is {id}; hrr reads chart repositories, OCI registries and Git"),
@@ -97,23 +97,23 @@ pub fn convert(draft: &mut Draft, spec: &mut Settings, sources: &Sources) -> Res
     if files.first() == Some(&defaults) {
         files.remove(0);
     } else if !files.is_empty() {
-        draft.hold(format!(
+        import.warn(format!(
             "{} replaced the chart's values.yaml, and now goes on top of it",
             chart.name("valuesFiles")
         ));
     }
-    draft.spec.value_files = Some(files).filter(|files| !files.is_empty());
+    import.spec.value_files = Some(files).filter(|files| !files.is_empty());
     chart.dismiss(&["interval"]);
-    draft.hold_remaining(chart);
-    access(draft, &id, source)
+    import.warn_remaining(chart);
+    access(import, &id, source)
 }
 
-fn git_revision(draft: &mut Draft, source: &mut Settings) -> Result<Option<String>> {
+fn git_revision(import: &mut Import, source: &mut Settings) -> Result<Option<String>> {
     let [commit, name, range, tag, branch] =
         ["commit", "name", "semver", "tag", "branch"].map(|key| source.text(&format!("ref.{key}")));
     let (exact, range) = (commit?.or(name?), range?);
     if exact.is_none() && range.is_some() {
-        draft.hold(format!(
+        import.warn(format!(
             "{} is not carried over: set source.git.revision to a tag",
             source.name("ref.semver")
         ));
@@ -123,7 +123,7 @@ fn git_revision(draft: &mut Draft, source: &mut Settings) -> Result<Option<Strin
 }
 
 /// What all kinds of source have in common.
-fn access(draft: &mut Draft, id: &ObjectId, mut source: Settings) -> Result<()> {
+fn access(import: &mut Import, id: &ObjectId, mut source: Settings) -> Result<()> {
     let secrets: Vec<String> = source
         .text("secretRef.name")?
         .into_iter()
@@ -132,30 +132,30 @@ fn access(draft: &mut Draft, id: &ObjectId, mut source: Settings) -> Result<()> 
     if let [first, second] = secrets.as_slice()
         && first != second
     {
-        draft.note(format!("a source has one Secret: add the keys of Secret {second} to {first}"));
+        import.note(format!("a source has one Secret: add the keys of Secret {second} to {first}"));
     }
     if let Some(name) = secrets.into_iter().next() {
-        if id.namespace != draft.namespace {
-            draft.note(format!(
+        if id.namespace != import.namespace {
+            import.note(format!(
                 "copy Secret {name} from namespace {} to the resource's",
                 id.namespace
             ));
         }
-        draft.spec.source.secret_ref = Some(SecretRef { name });
+        import.spec.source.secret_ref = Some(SecretRef { name });
     }
-    if let Some(oci) = &mut draft.spec.source.oci {
+    if let Some(oci) = &mut import.spec.source.oci {
         oci.plain_http = source.switch("insecure")?;
     }
     if let Some(provider) = source.text("provider")?.filter(|provider| provider != "generic") {
-        draft.note(format!(
+        import.note(format!(
             "the login through {provider} is not carried over: name credentials in source.secretRef"
         ));
     }
-    draft.spec.source.interval = source.text("interval")?;
+    import.spec.source.interval = source.text("interval")?;
     source.dismiss(&["type", "timeout"]);
     for path in ["verify", "suspend", "include", "recurseSubmodules", "ref"] {
-        draft.hold_remaining(source.part(path));
+        import.warn_remaining(source.part(path));
     }
-    draft.note_remaining(source);
+    import.note_remaining(source);
     Ok(())
 }

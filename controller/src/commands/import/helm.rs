@@ -6,7 +6,7 @@ use hrr_objects::items;
 use hrr_release::{Record, Status};
 use serde_json::Value;
 
-use super::draft::{Draft, large_integers};
+use super::resource::{Import, large_integers};
 
 /// `folder` makes `repository` a Git repository.
 pub fn convert(
@@ -14,37 +14,37 @@ pub fn convert(
     repository: &str,
     folder: Option<&str>,
     show_values: bool,
-) -> Result<Draft> {
+) -> Result<Import> {
     let Record { name, namespace, version, .. } = record;
-    let mut draft = Draft::of_release(name, namespace);
+    let mut import = Import::of_release(name, namespace);
     let (chart, chart_version) = (record.chart_name(), record.chart_version());
     let names_chart =
         repository.starts_with("oci://") && repository.ends_with(&format!("/{chart}"));
     match folder {
         Some(folder) => {
-            draft.use_git(repository, None, folder)?;
-            draft.hold(format!("it follows the default branch: set source.git.revision to that of version {chart_version}"));
+            import.use_git(repository, None, folder)?;
+            import.warn(format!("it follows the default branch: set source.git.revision to that of version {chart_version}"));
         }
-        None if names_chart => draft.use_oci(repository, Some(chart_version))?,
-        None => draft.use_chart(repository, &chart, Some(chart_version))?,
+        None if names_chart => import.use_oci(repository, Some(chart_version))?,
+        None => import.use_chart(repository, &chart, Some(chart_version))?,
     }
     if record.info.status != Status::Deployed {
-        draft.hold(format!(
+        import.warn(format!(
             "no revision is deployed; this is revision {version}, which is {}",
             record.info.status
         ));
     }
 
     if show_values {
-        draft.set_values(record.config.clone(), "the release's values")?;
+        import.set_values(record.config.clone(), "the release's values")?;
     } else if record.config.as_object().is_some_and(|values| !values.is_empty()) {
         let secret = format!("{name}-values");
-        draft.note(format!(
+        import.note(format!(
             "its values may hold secrets, so they are read from a Secret (or use --show-values). Create it with:\n      \
              helm get values {name} -n {namespace} --revision {version} -o yaml | \
              kubectl create secret generic {secret} -n {namespace} --from-file=values.yaml=/dev/stdin"
         ));
-        draft.spec.values_from = Some(vec![ValuesFrom {
+        import.spec.values_from = Some(vec![ValuesFrom {
             kind: ValuesKind::Secret,
             name: secret,
             ..ValuesFrom::default()
@@ -52,7 +52,7 @@ pub fn convert(
     }
     for (path, integer) in large_integers(&record.config) {
         if record.manifest.contains(&integer.to_string()) {
-            draft.hold(format!(
+            import.warn(format!(
                 "if value {path} was given with --set, quote it, or it may be printed like 1e+06"
             ));
         }
@@ -61,22 +61,22 @@ pub fn convert(
     let hooks = record.hooks.iter().filter(|hook| hook.events.iter().any(|event| event != "test"));
     for text in hooks.map(|hook| &hook.manifest).chain([&record.manifest]) {
         // The parser's message may quote a Secret.
-        draft.objects.extend(
+        import.objects.extend(
             hrr_objects::parse(text).ok().context("the release's manifest is not valid YAML")?,
         );
     }
     let recorded: Value = serde_json::from_str(record.chart.get())?;
     let files = items(&recorded["files"]).iter().filter_map(|file| file["name"].as_str());
     for file in files.filter(|file| file.starts_with("crds/")) {
-        draft.add_identity(
+        import.add_identity(
             "apiextensions.k8s.io",
             "CustomResourceDefinition",
             "",
             &format!("in {file}"),
         );
     }
-    draft.note("Helm does not record a post-renderer or flags such as --skip-crds and --no-hooks: none is carried over");
-    Ok(draft)
+    import.note("Helm does not record a post-renderer or flags such as --skip-crds and --no-hooks: none is carried over");
+    Ok(import)
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! `--inspect`: learning a draft's objects by fetching its chart and rendering it, with no cluster and no credentials.
+//! `--inspect`: learning an import's objects by fetching its chart and rendering it, with no cluster and no credentials.
 
 use std::time::Duration;
 
@@ -9,20 +9,20 @@ use hrr_render::{Capabilities, KubeVersion, Offline, Request, Values};
 use hrr_source::{Credentials, Fetched, Sources};
 use serde_json::Value;
 
-use super::draft::Draft;
+use super::resource::Import;
 use crate::plan::location;
 
-/// Fills in the draft's objects. A failure is only noted: the resource is right without them.
-pub async fn inspect(draft: &mut Draft, sources: &Sources) {
-    let resource = draft.resource();
+/// Fills in the import's objects. A failure is only noted: the resource is right without them.
+pub async fn inspect(import: &mut Import, sources: &Sources) {
+    let resource = import.resource();
     match objects(&resource, sources).await {
         Ok(objects) => {
-            draft.objects = objects;
+            import.objects = objects;
             if !resource.values_from().is_empty() {
-                draft.note("the chart was inspected without the values in valuesFrom, which may add objects");
+                import.note("the chart was inspected without the values in valuesFrom, which may add objects");
             }
         }
-        Err(error) => draft.note(format!("the chart could not be inspected: {error:#}")),
+        Err(error) => import.note(format!("the chart could not be inspected: {error:#}")),
     }
 }
 

@@ -6,11 +6,11 @@
 
 mod argo;
 mod argo_values;
-mod draft;
 mod flux;
 mod flux_chart;
 mod helm;
 mod inspect;
+mod resource;
 mod settings;
 mod source;
 #[cfg(test)]
@@ -26,7 +26,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::{Api, ListParams, PartialObjectMeta};
 use serde_json::{Value, json};
 
-use self::draft::Draft;
+use self::resource::Import;
 use super::connection::NamespacedArgs;
 use super::terminal::{Format, remark};
 
@@ -92,8 +92,8 @@ pub fn run(args: &Args) -> Result<()> {
                 allowed_nets: args.allow_source_net.clone(),
                 ..Options::default()
             })?;
-            for draft in outcomes.iter_mut().flatten() {
-                inspect::inspect(draft, &sources).await;
+            for import in outcomes.iter_mut().flatten() {
+                inspect::inspect(import, &sources).await;
             }
             Ok(())
         })?;
@@ -102,9 +102,9 @@ pub fn run(args: &Args) -> Result<()> {
     let (mut resources, mut failures) = (Vec::new(), Vec::new());
     for outcome in outcomes {
         match outcome {
-            Ok(draft) => {
-                let origin = draft.origin.clone();
-                let (resource, notes) = draft.finish(args.service_account.as_deref());
+            Ok(import) => {
+                let origin = import.origin.clone();
+                let (resource, notes) = import.finish(args.service_account.as_deref());
                 remark(format!("{origin}:"));
                 notes.iter().for_each(|note| format!("  - {note}").lines().for_each(remark));
                 resources.push(resource);
@@ -128,12 +128,12 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 /// Converts whatever can be, in the order given. `namespace` serves for objects that name none, and may be empty.
-fn convert(documents: &[Value], namespace: &str) -> Vec<Result<Draft>> {
+fn convert(documents: &[Value], namespace: &str) -> Vec<Result<Import>> {
     let sources = flux_chart::Sources::among(documents);
     let mut outcomes = Vec::new();
     for document in documents {
         let id = ObjectId::of(document);
-        let drafts = match (id.group.as_str(), id.kind.as_str()) {
+        let imports = match (id.group.as_str(), id.kind.as_str()) {
             ("argoproj.io", "Application") => argo::convert(document, namespace),
             ("helm.toolkit.fluxcd.io", "HelmRelease") => {
                 flux::convert(document, &sources, namespace).map(|one| vec![one])
@@ -143,15 +143,15 @@ fn convert(documents: &[Value], namespace: &str) -> Vec<Result<Draft>> {
             }
             _ => continue,
         };
-        match drafts {
-            Ok(drafts) => outcomes.extend(drafts.into_iter().map(Ok)),
+        match imports {
+            Ok(imports) => outcomes.extend(imports.into_iter().map(Ok)),
             Err(error) => outcomes.push(Err(error.context(id.to_string().trim_end().to_owned()))),
         }
     }
     outcomes
 }
 
-fn from_cluster(name: &str, args: &Args) -> Result<Draft> {
+fn from_cluster(name: &str, args: &Args) -> Result<Import> {
     ensure!(!Path::new(name).is_file() || args.repo.is_some(), "{name} is a file: use -f {name}");
     let is_name =
         !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '.');

@@ -4,9 +4,9 @@ use anyhow::{Context, Result, anyhow};
 use hrr_crd::{GitSource, OciSource, RepositorySource};
 use url::Url;
 
-use super::draft::Draft;
+use super::resource::Import;
 
-impl Draft {
+impl Import {
     /// A chart in a chart repository, or in a registry if the address is `oci://` or has no scheme.
     pub fn use_chart(
         &mut self,

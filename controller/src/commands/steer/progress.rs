@@ -17,8 +17,8 @@ use crate::commands::terminal::{PLAIN, paint, remark};
 const UNSEEN: &str = "Waiting for the operator";
 
 #[derive(Debug, PartialEq, Eq)]
-enum Progress {
-    Going(String),
+enum WaitState {
+    Waiting(String),
     Done(String),
     Failed(String),
 }
@@ -36,14 +36,16 @@ pub async fn wait(
     loop {
         let next = tokio::time::timeout(timeout.saturating_sub(started.elapsed()), versions.next());
         let words = match next.await {
-            Ok(Some(Ok(Some(now)))) if now.uid() == asked.uid() => match judge(request, &now) {
-                Progress::Going(words) => words,
-                Progress::Done(words) => return Ok((now, words)),
-                Progress::Failed(why) => {
-                    remark(format!("To learn more: {}", command("status", &now)));
-                    bail!("{title}: {}", paint(PLAIN, why))
+            Ok(Some(Ok(Some(now)))) if now.uid() == asked.uid() => {
+                match wait_state(request, &now) {
+                    WaitState::Waiting(words) => words,
+                    WaitState::Done(words) => return Ok((now, words)),
+                    WaitState::Failed(why) => {
+                        remark(format!("To learn more: {}", command("status", &now)));
+                        bail!("{title}: {}", paint(PLAIN, why))
+                    }
                 }
-            },
+            }
             Ok(Some(Ok(_))) => bail!("{title} was deleted"),
             Ok(Some(Err(
                 watcher::Error::InitialListFailed(kube::Error::Api(refusal))
@@ -59,22 +61,22 @@ pub async fn wait(
     }
 }
 
-fn judge(request: &Request, resource: &HelmRenderedRelease) -> Progress {
+fn wait_state(request: &Request, resource: &HelmRenderedRelease) -> WaitState {
     let status = resource.current_status();
     let Some((ready, status)) = status.and_then(|status| status.condition(READY)).zip(status)
     else {
-        return Progress::Going(UNSEEN.into());
+        return WaitState::Waiting(UNSEEN.into());
     };
     let is_unseen = match request {
         // Revisions are finished even so, since a pending record locks out Helm.
         Request::Suspend if !resource.suspend() => {
-            return Progress::Failed("it was resumed".into());
+            return WaitState::Failed("it was resumed".into());
         }
         Request::Suspend if status.ledger.attempt().is_some() && !status.is(STALLED) => {
-            return Progress::Going(ready.message.clone());
+            return WaitState::Waiting(ready.message.clone());
         }
-        Request::Suspend => return Progress::Done("is at rest".into()),
-        _ if resource.suspend() => return Progress::Failed("it is suspended".into()),
+        Request::Suspend => return WaitState::Done("is at rest".into()),
+        _ if resource.suspend() => return WaitState::Failed("it is suspended".into()),
         Request::Reconcile => {
             status.last_handled_reconcile_at.as_deref()
                 != resource.annotation(annotations::RECONCILE_AT)
@@ -85,14 +87,16 @@ fn judge(request: &Request, resource: &HelmRenderedRelease) -> Progress {
         Request::Resume => false,
     };
     match status.source_outage() {
-        _ if is_unseen => Progress::Going(UNSEEN.into()),
-        _ if status.is(STALLED) => Progress::Failed(format!("{}: {}", ready.reason, ready.message)),
-        _ if !status.is(READY) => Progress::Going(ready.message.clone()),
+        _ if is_unseen => WaitState::Waiting(UNSEEN.into()),
+        _ if status.is(STALLED) => {
+            WaitState::Failed(format!("{}: {}", ready.reason, ready.message))
+        }
+        _ if !status.is(READY) => WaitState::Waiting(ready.message.clone()),
         Some(outage) if matches!(request, Request::Reconcile) => {
-            Progress::Failed(format!("it is still ready, but its source failed: {outage}"))
+            WaitState::Failed(format!("it is still ready, but its source failed: {outage}"))
         }
         _ => {
-            Progress::Done(format!("is ready at revision {}", status.revision.unwrap_or_default()))
+            WaitState::Done(format!("is ready at revision {}", status.revision.unwrap_or_default()))
         }
     }
 }
@@ -104,7 +108,11 @@ mod tests {
 
     use super::*;
 
-    fn judged(request: &Request, conditions: &[(&str, &str, &str)], patch: Value) -> &'static str {
+    fn state_of(
+        request: &Request,
+        conditions: &[(&str, &str, &str)],
+        patch: Value,
+    ) -> &'static str {
         let conditions = conditions.iter().map(|(type_, status, reason)| {
             json!({"type": type_, "status": status, "reason": reason, "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"})
         });
@@ -114,10 +122,10 @@ mod tests {
             "status": {"observedGeneration": 2, "conditions": conditions.collect::<Vec<_>>()},
         });
         json_patch::merge(&mut resource, &patch);
-        match judge(request, &serde_json::from_value(resource).unwrap()) {
-            Progress::Going(_) => "going",
-            Progress::Done(_) => "done",
-            Progress::Failed(_) => "failed",
+        match wait_state(request, &serde_json::from_value(resource).unwrap()) {
+            WaitState::Waiting(_) => "going",
+            WaitState::Done(_) => "done",
+            WaitState::Failed(_) => "failed",
         }
     }
 
@@ -149,7 +157,7 @@ mod tests {
             ),
         ];
         for (index, (request, conditions, patch, expected)) in cases.into_iter().enumerate() {
-            assert_eq!(judged(request, conditions, patch), expected, "case {index}");
+            assert_eq!(state_of(request, conditions, patch), expected, "case {index}");
         }
     }
 }

@@ -27,10 +27,10 @@ use tokio::time::{Instant, sleep};
 
 use super::review::review;
 use super::window::{CHECKED_GENERATION, UNREVIEWED, Window};
-use super::{CrdState, OwnCrd, Revision, Shared, Verdict, crd_target};
+use super::{CrdCheck, CrdGeneration, CrdState, OwnCrd, Shared, crd_target};
 use crate::cluster::{ApiError, Client, MANAGER, in_time};
 use crate::operator::certificate::{self, Certificates};
-use crate::operator::{Metrics, Phase};
+use crate::operator::{Lifecycle, Metrics};
 
 /// How long API servers get to take up a restored schema and finish the writes they began under the old one.
 const SETTLE: Duration = Duration::from_secs(2);
@@ -51,10 +51,10 @@ pub(in crate::operator) struct Keeper {
     metrics: Arc<Metrics>,
     /// Whether the next pass puts our webhook's address in place of another.
     claim_address: bool,
-    /// The last revision that this process checked or wrote.
-    checked: Option<Revision>,
-    /// The first revision that it called current.
-    first: Option<Revision>,
+    /// The last generation that this process checked or wrote.
+    checked: Option<CrdGeneration>,
+    /// The first generation that it called current.
+    first: Option<CrdGeneration>,
     /// Also in an annotation, which replacing the CRD would erase.
     unreviewed: Option<Window>,
     settled_at: Option<Instant>,
@@ -68,12 +68,12 @@ impl Keeper {
         sharded: bool,
         metrics: Arc<Metrics>,
     ) -> (Self, OwnCrd) {
-        let verdict =
-            Verdict { state: CrdState::Stale, revision: Revision::default(), first: false };
-        let (states, receiver) = watch::channel(verdict.state);
+        let check =
+            CrdCheck { state: CrdState::Stale, generation: CrdGeneration::default(), first: false };
+        let (states, receiver) = watch::channel(check.state);
         let shared = Arc::new(Shared {
             client: Client::new(pool.clone()),
-            verdict: watch::Sender::new(verdict),
+            check: watch::Sender::new(check),
             wake_keeper: Default::default(),
             last_read: Default::default(),
             unwritten: Default::default(),
@@ -110,7 +110,7 @@ impl Keeper {
         }
     }
 
-    pub async fn run(mut self, mut phase: watch::Receiver<Phase>) {
+    pub async fn run(mut self, mut lifecycle: watch::Receiver<Lifecycle>) {
         let crds = Api::<PartialObjectMeta<CustomResourceDefinition>>::all(self.pool.clone());
         let secrets =
             Api::<Secret>::namespaced(self.pool.clone(), &self.certificates.secret.id.namespace);
@@ -125,8 +125,8 @@ impl Keeper {
         let (mut was_leading, mut failures) = (false, 0);
         loop {
             // Outside a cluster, replicas can have addresses of their own, and the leader's is the one known to be
-            // alive. The leaders of several shards would fight over it, so they claim it only once.
-            let leading = *phase.borrow_and_update() == Phase::Leading;
+            // alive. The leaders of several shards would keep overwriting each other, so they claim it only once.
+            let leading = *lifecycle.borrow_and_update() == Lifecycle::Leading;
             let insists = !self.sharded || matches!(self.webhook, Webhook::Service { .. });
             self.claim_address |= leading && (insists || !was_leading);
             was_leading = leading;
@@ -147,7 +147,7 @@ impl Keeper {
                 () = sleep(pause.min(RESYNC).saturating_sub(SOON)) => {}
                 () = self.shared.wake_keeper.notified() => {}
                 _ = changes.next() => {}
-                Ok(()) = phase.changed() => {}
+                Ok(()) = lifecycle.changed() => {}
             }
         }
     }
@@ -170,7 +170,7 @@ impl Keeper {
             None if self.checked.is_none() => self.install(&bundle).await?,
             // Deleting the CRD is a step in removing hrr, so it is not put back until the next start.
             _ => {
-                self.publish(CrdState::Deleting, Revision::default());
+                self.publish(CrdState::Deleting, CrdGeneration::default());
                 RESYNC
             }
         };
@@ -187,27 +187,27 @@ impl Keeper {
     }
 
     async fn maintain(&mut self, live: &Value, bundle: &str) -> anyhow::Result<Duration> {
-        let mut revision = Revision::of(live);
+        let mut generation = CrdGeneration::of(live);
         let metadata = ObjectMeta::deserialize(&live["metadata"])?;
         let missing = definition::missing_fields(live, &self.ours);
         let checked = self
             .checked
             .as_ref()
-            .filter(|checked| checked.uid == revision.uid)
-            .map(|it| it.generation);
+            .filter(|checked| checked.uid == generation.uid)
+            .map(|it| it.number);
         let window = Window::find(&metadata, missing.clone(), checked);
 
         // Another replica may have restored and reviewed already, but our watches could still be pruning.
-        let skipped = checked.is_some_and(|checked| revision.generation > checked + 1);
+        let skipped = checked.is_some_and(|checked| generation.number > checked + 1);
         let erased =
-            checked != Some(revision.generation) && annotation(live, CHECKED_GENERATION).is_none();
+            checked != Some(generation.number) && annotation(live, CHECKED_GENERATION).is_none();
         self.unreviewed = Window::join(window, self.unreviewed.take().filter(|_| erased));
         if !missing.is_empty()
             || skipped
             || (self.unreviewed.is_some() && self.settled_at.is_none())
         {
             self.settled_at = Some(Instant::now() + SETTLE);
-            self.publish(CrdState::Stale, revision.clone());
+            self.publish(CrdState::Stale, generation.clone());
         }
         let settled = self.settled_at.is_none_or(|moment| Instant::now() >= moment);
         if settled && let Some(window) = &self.unreviewed {
@@ -217,10 +217,10 @@ impl Keeper {
             self.unreviewed = None;
         }
 
-        let wanted = self.wanted(live, bundle, revision.generation);
+        let wanted = self.wanted(live, bundle, generation.number);
         if wanted != *live {
             let written = self.shared.client.replace(&crd_target(), &disowned(wanted)).await;
-            revision = Revision::of(&written.context("cannot update the CRD")?);
+            generation = CrdGeneration::of(&written.context("cannot update the CRD")?);
         }
         self.claim_address = false;
         if !missing.is_empty() {
@@ -231,13 +231,13 @@ impl Keeper {
             return Ok(SOON);
         }
 
-        self.checked = Some(revision.clone());
+        self.checked = Some(generation.clone());
         if let Some(moment) = self.settled_at.filter(|_| !settled) {
-            self.publish(CrdState::Stale, revision);
+            self.publish(CrdState::Stale, generation);
             return Ok(moment.saturating_duration_since(Instant::now()));
         }
         self.settled_at = None;
-        self.publish(CrdState::Current, revision);
+        self.publish(CrdState::Current, generation);
         Ok(RESYNC)
     }
 
@@ -262,10 +262,10 @@ impl Keeper {
         conversion["webhook"]["clientConfig"]["caBundle"] = BASE64.encode(bundle.as_bytes()).into();
     }
 
-    fn publish(&mut self, state: CrdState, revision: Revision) {
+    fn publish(&mut self, state: CrdState, generation: CrdGeneration) {
         let first = state == CrdState::Current
-            && *self.first.get_or_insert_with(|| revision.clone()) == revision;
-        self.shared.verdict.send_replace(Verdict { state, revision, first });
+            && *self.first.get_or_insert_with(|| generation.clone()) == generation;
+        self.shared.check.send_replace(CrdCheck { state, generation, first });
         self.metrics.set_crd_current(state == CrdState::Current);
         if self.states.send_if_modified(|known| std::mem::replace(known, state) != state) {
             match state {

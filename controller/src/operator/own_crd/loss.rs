@@ -16,14 +16,14 @@ use super::window::Window;
 /// Field paths, written as in [`hrr_crd::definition::missing_fields`].
 type Paths = BTreeSet<String>;
 
-/// A resource, with its spec as JSON in each version.
-pub(super) struct View<'a> {
+/// The fields that a resource's spec has, in each API version.
+pub(super) struct SpecFields<'a> {
     resource: &'a HelmRenderedRelease,
     stored: Value,
     flat: OnceLock<Value>,
 }
 
-impl<'a> View<'a> {
+impl<'a> SpecFields<'a> {
     pub fn new(resource: &'a HelmRenderedRelease) -> Self {
         Self {
             resource,
@@ -129,16 +129,16 @@ impl<'a> View<'a> {
         })
     }
 
-    /// The hold that the resource needs after a window, if any.
-    pub fn hold_after(&self, window: &Window) -> Option<Hold> {
-        let fields = self.doubts(window)?;
-        Some(Hold {
+    /// The mark that the resource needs after a window, if any.
+    pub fn mark_after(&self, window: &Window) -> Option<LossMark> {
+        let fields = self.fields_at_risk(window)?;
+        Some(LossMark {
             fields,
             reconcile_at: self.resource.annotation(RECONCILE_AT).map(str::to_owned),
         })
     }
 
-    fn doubts(&self, window: &Window) -> Option<Paths> {
+    fn fields_at_risk(&self, window: &Window) -> Option<Paths> {
         // Written down because a write made while the webhook is unreachable erases the proof.
         let lost = self.owned_but_absent();
         if !lost.is_empty() {
@@ -235,29 +235,29 @@ fn listed(paths: &Paths) -> String {
     hrr_objects::listing::join(paths, 8, ", ")
 }
 
-/// The value of the annotation [`MAY_HAVE_LOST_FIELDS`].
+/// The mark on a resource that may have lost fields, stored as JSON in the annotation [`MAY_HAVE_LOST_FIELDS`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Hold {
-    /// The fields in doubt; none if any could be.
+pub(super) struct LossMark {
+    /// The fields that may be lost; none if it could be any.
     fields: Paths,
-    /// The value that [`RECONCILE_AT`] had when the hold began.
+    /// The value that [`RECONCILE_AT`] had when the mark was set.
     #[serde(skip_serializing_if = "Option::is_none")]
     reconcile_at: Option<String>,
 }
 
-impl Hold {
+impl LossMark {
     pub fn on(resource: &HelmRenderedRelease) -> Option<Self> {
         resource
             .annotation(MAY_HAVE_LOST_FIELDS)
             .map(|text| serde_json::from_str(text).unwrap_or_default())
     }
 
-    /// A hold ends when one of the fields is back, or on request. Any other edit says nothing about the fields.
-    pub fn applies(&self, view: &View) -> bool {
-        let request = view.resource.annotation(RECONCILE_AT);
+    /// A mark ends when one of the fields is back, or on request. Any other edit says nothing about the fields.
+    pub fn applies(&self, spec: &SpecFields) -> bool {
+        let request = spec.resource.annotation(RECONCILE_AT);
         (request.is_none() || request == self.reconcile_at.as_deref())
-            && !self.fields.iter().any(|path| view.has(path))
+            && !self.fields.iter().any(|path| spec.has(path))
     }
 
     pub fn message(&self) -> String {

@@ -29,11 +29,11 @@ use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::{Instant, timeout};
 
 pub(super) use self::keeper::Keeper;
-use self::loss::{Hold, View};
+use self::loss::{LossMark, SpecFields};
 use crate::cluster::{ApiError, Client};
 
-/// How long `check_schema` waits for the keeper to judge a CRD that has just changed.
-const VERDICT_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long `check_schema` waits for the keeper to check a CRD that has just changed.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The state of the operator's own CRD.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,8 +48,8 @@ pub enum CrdState {
 
 /// Whether a resource, as it was read, may be acted on.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Trust {
-    /// It is all there.
+pub enum Completeness {
+    /// It has all its fields.
     Whole,
     /// It may have been read through a stale CRD. Write nothing, and read it again.
     Stale,
@@ -62,7 +62,7 @@ pub enum Trust {
 /// A resource to keep in memory: without the record of its writers, which is most of its size, unless that proves a
 /// loss. Only a review needs more, and it reads the resource itself.
 pub fn strip_managed_fields(mut resource: HelmRenderedRelease) -> Arc<HelmRenderedRelease> {
-    if View::new(&resource).proven_loss().is_none() {
+    if SpecFields::new(&resource).proven_loss().is_none() {
         resource.metadata.managed_fields = None;
     }
     if let Some(annotations) = &mut resource.metadata.annotations {
@@ -75,37 +75,37 @@ fn crd_target() -> Target {
     kinds::CRD.target("", CRD_NAME)
 }
 
-/// One state of the CRD's spec.
+/// One generation of the CRD's spec. The UID tells apart a CRD that was deleted and created again.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-struct Revision {
+struct CrdGeneration {
     uid: String,
-    generation: i64,
+    number: i64,
 }
 
-impl Revision {
+impl CrdGeneration {
     fn of(crd: &Value) -> Self {
-        let generation = crd["metadata"]["generation"].as_i64().unwrap_or_default();
-        Self { uid: meta(crd, "uid").into(), generation }
+        let number = crd["metadata"]["generation"].as_i64().unwrap_or_default();
+        Self { uid: meta(crd, "uid").into(), number }
     }
 }
 
-/// The keeper's last judgement.
+/// What the keeper found when it last checked the CRD.
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Verdict {
+struct CrdCheck {
     state: CrdState,
-    revision: Revision,
-    /// No other revision has been current in this process, so nothing can have been read through another.
+    generation: CrdGeneration,
+    /// No other generation has been current in this process, so nothing can have been read through another.
     first: bool,
 }
 
 struct Shared {
     client: Client,
-    verdict: watch::Sender<Verdict>,
+    check: watch::Sender<CrdCheck>,
     wake_keeper: Notify,
     /// When the CRD was last asked for, and what it was then; none if it was being deleted or gone.
-    last_read: Mutex<Option<(Instant, Option<Revision>)>>,
-    /// Holds, by UID, that the API server would not let us write on their resources.
-    unwritten: Mutex<HashMap<String, Hold>>,
+    last_read: Mutex<Option<(Instant, Option<CrdGeneration>)>>,
+    /// The marks that the API server would not let us write on their resources, by the resource's UID.
+    unwritten: Mutex<HashMap<String, LossMark>>,
 }
 
 /// What the reconciler knows of the operator's own CRD.
@@ -116,7 +116,7 @@ pub struct OwnCrd {
 }
 
 impl OwnCrd {
-    /// The state last seen. It can be older than a resource, which the verdict of [`Self::check_schema`] is not.
+    /// The state last seen. It can be older than a resource, which the answer of [`Self::check_schema`] never is.
     pub fn state(&self) -> CrdState {
         *self.states.borrow()
     }
@@ -135,43 +135,43 @@ impl OwnCrd {
         &self,
         resource: &HelmRenderedRelease,
         seen: Instant,
-    ) -> Result<Trust, ApiError> {
-        let Some(verdict) = self.verdict(seen).await? else { return Ok(Trust::Stale) };
-        match verdict.state {
+    ) -> Result<Completeness, ApiError> {
+        let Some(check) = self.check_since(seen).await? else { return Ok(Completeness::Stale) };
+        match check.state {
             CrdState::Current => {}
-            CrdState::Stale => return Ok(Trust::Stale),
-            CrdState::Deleting => return Ok(Trust::CrdDeleting),
+            CrdState::Stale => return Ok(Completeness::Stale),
+            CrdState::Deleting => return Ok(Completeness::CrdDeleting),
         }
-        if !verdict.first && !self.reads_the_same(resource).await? {
-            return Ok(Trust::Stale);
+        if !check.first && !self.reads_the_same(resource).await? {
+            return Ok(Completeness::Stale);
         }
 
-        let view = View::new(resource);
-        if let Some(message) = view.proven_loss() {
-            return Ok(Trust::MayHaveLostFields(message));
+        let spec = SpecFields::new(resource);
+        if let Some(message) = spec.proven_loss() {
+            return Ok(Completeness::MayHaveLostFields(message));
         }
         let uid = resource.uid().unwrap_or_default();
-        let hold = match Hold::on(resource) {
+        let mark = match LossMark::on(resource) {
             None => self.shared.unwritten.lock().await.get(&uid).cloned(),
             written => written,
         };
-        match hold {
-            Some(hold) if hold.applies(&view) => {
-                return Ok(Trust::MayHaveLostFields(hold.message()));
+        match mark {
+            Some(mark) if mark.applies(&spec) => {
+                return Ok(Completeness::MayHaveLostFields(mark.message()));
             }
             // Left in place, it would apply again if the field were later removed on purpose.
             Some(_) if self.shared.unwritten.lock().await.remove(&uid).is_none() => {
-                review::write_hold(&self.shared.client, resource, None).await?;
+                review::write_mark(&self.shared.client, resource, None).await?;
             }
             _ => {}
         }
-        Ok(Trust::Whole)
+        Ok(Completeness::Whole)
     }
 
     /// Whether there is any sign against a resource, which [`Self::check_schema`] should then judge. Makes no request.
     pub async fn may_have_lost_fields(&self, resource: &HelmRenderedRelease) -> bool {
-        Hold::on(resource).is_some()
-            || View::new(resource).proven_loss().is_some()
+        LossMark::on(resource).is_some()
+            || SpecFields::new(resource).proven_loss().is_some()
             || self.shared.unwritten.lock().await.contains_key(&resource.uid().unwrap_or_default())
     }
 
@@ -183,46 +183,47 @@ impl OwnCrd {
         &self,
         resource: &HelmRenderedRelease,
     ) -> Result<Option<Vec<Value>>, ApiError> {
-        let view = View::new(resource);
-        // The operations cannot protect a field that the view already lacks.
-        let pruned = view.proven_loss().is_some()
-            && self.check_schema(resource, Instant::now()).await? == Trust::Stale;
-        Ok((!pruned && self.state() != CrdState::Stale).then(|| view.presence_tests()))
+        let spec = SpecFields::new(resource);
+        // The operations cannot protect a field that was already missing when the resource was read.
+        let pruned = spec.proven_loss().is_some()
+            && self.check_schema(resource, Instant::now()).await? == Completeness::Stale;
+        Ok((!pruned && self.state() != CrdState::Stale).then(|| spec.presence_tests()))
     }
 
-    /// The keeper's verdict on the CRD as it was at some time after `since`; none if that takes too long.
-    async fn verdict(&self, since: Instant) -> Result<Option<Verdict>, ApiError> {
+    /// The keeper's check of the CRD as it was at some time after `since`; none if the keeper takes too long.
+    async fn check_since(&self, since: Instant) -> Result<Option<CrdCheck>, ApiError> {
         let Some(live) = self.read_crd(since).await? else {
-            return Ok(Some(Verdict {
+            return Ok(Some(CrdCheck {
                 state: CrdState::Deleting,
-                revision: Revision::default(),
+                generation: CrdGeneration::default(),
                 first: false,
             }));
         };
-        let covers = |verdict: &Verdict| {
-            verdict.revision.uid == live.uid && verdict.revision.generation >= live.generation
+        let covers = |check: &CrdCheck| {
+            check.generation.uid == live.uid && check.generation.number >= live.number
         };
-        let mut verdicts = self.shared.verdict.subscribe();
-        if !covers(&verdicts.borrow()) {
+        let mut checks = self.shared.check.subscribe();
+        if !covers(&checks.borrow()) {
             self.shared.wake_keeper.notify_one();
         }
-        let verdict = timeout(VERDICT_TIMEOUT, verdicts.wait_for(covers)).await;
-        Ok(verdict.ok().and_then(Result::ok).map(|verdict| verdict.clone()))
+        let check = timeout(CHECK_TIMEOUT, checks.wait_for(covers)).await;
+        Ok(check.ok().and_then(Result::ok).map(|check| check.clone()))
     }
 
     /// One answer serves all resources that were waiting when it was asked for.
-    async fn read_crd(&self, since: Instant) -> Result<Option<Revision>, ApiError> {
+    async fn read_crd(&self, since: Instant) -> Result<Option<CrdGeneration>, ApiError> {
         let mut last = self.shared.last_read.lock().await;
-        if let Some((asked, revision)) = &*last
+        if let Some((asked, generation)) = &*last
             && *asked > since
         {
-            return Ok(revision.clone());
+            return Ok(generation.clone());
         }
         let asked = Instant::now();
         let crd = self.shared.client.get_metadata(&crd_target()).await?;
-        let revision = crd.filter(|crd| deleted_at(crd).is_none()).map(|crd| Revision::of(&crd));
-        *last = Some((asked, revision.clone()));
-        Ok(revision)
+        let generation =
+            crd.filter(|crd| deleted_at(crd).is_none()).map(|crd| CrdGeneration::of(&crd));
+        *last = Some((asked, generation.clone()));
+        Ok(generation)
     }
 
     /// A watch opened under an earlier schema goes on pruning for some seconds after the CRD is restored.

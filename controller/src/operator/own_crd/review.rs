@@ -1,4 +1,4 @@
-//! Going through every resource after a window, to hold those that may have lost fields.
+//! Going through every resource after a window, to mark those that may have lost fields.
 
 use hrr_crd::annotations::MAY_HAVE_LOST_FIELDS;
 use hrr_crd::{Decoded, HelmRenderedRelease};
@@ -8,7 +8,7 @@ use kube::{Api, ResourceExt};
 use serde_json::json;
 
 use super::Shared;
-use super::loss::{Hold, View};
+use super::loss::{LossMark, SpecFields};
 use super::window::Window;
 use crate::cluster::{ApiError, Client, in_time};
 
@@ -38,36 +38,36 @@ async fn review_one(
     resource: &HelmRenderedRelease,
     window: &Window,
 ) -> Result<(), ApiError> {
-    let view = View::new(resource);
-    if Hold::on(resource).is_some_and(|hold| hold.applies(&view)) {
+    let spec = SpecFields::new(resource);
+    if LossMark::on(resource).is_some_and(|mark| mark.applies(&spec)) {
         return Ok(());
     }
-    let Some(hold) = view.hold_after(window) else { return Ok(()) };
+    let Some(mark) = spec.mark_after(window) else { return Ok(()) };
     let (namespace, name) = (resource.home(), resource.name_any());
-    tracing::warn!(namespace, name, "holding a resource that may have lost fields");
-    match write_hold(&shared.client, resource, Some(&hold)).await {
+    tracing::warn!(namespace, name, "marking a resource that may have lost fields");
+    match write_mark(&shared.client, resource, Some(&mark)).await {
         // One resource that an admission policy protects must not stop every other.
         Err(error) if matches!(error.code, 400 | 403 | 413 | 422 | 500) => {
-            tracing::error!(namespace, name, %error, "cannot annotate the resource; its hold will not survive a restart");
-            shared.unwritten.lock().await.insert(resource.uid().unwrap_or_default(), hold);
+            tracing::error!(namespace, name, %error, "cannot annotate the resource; its mark will not survive a restart");
+            shared.unwritten.lock().await.insert(resource.uid().unwrap_or_default(), mark);
             Ok(())
         }
         result => result,
     }
 }
 
-/// Sets or removes the hold. If the resource has changed since it was read, the first fails and the second is skipped.
-pub(super) async fn write_hold(
+/// Sets or removes the mark. If the resource has changed since it was read, the first fails and the second is skipped.
+pub(super) async fn write_mark(
     client: &Client,
     resource: &HelmRenderedRelease,
-    hold: Option<&Hold>,
+    mark: Option<&LossMark>,
 ) -> Result<(), ApiError> {
     let target = kinds::RESOURCE.target(resource.home(), &resource.name_any());
-    let annotations = json!({MAY_HAVE_LOST_FIELDS: hold.map(|hold| json!(hold).to_string())});
+    let annotations = json!({MAY_HAVE_LOST_FIELDS: mark.map(|mark| json!(mark).to_string())});
     let patch = json!({"metadata": {"resourceVersion": resource.resource_version(), "annotations": annotations}});
     match client.merge(&target, &patch).await {
         Err(error) if error.code == 404 => Ok(()),
-        Err(error) if error.code == 409 && hold.is_none() => Ok(()),
+        Err(error) if error.code == 409 && mark.is_none() => Ok(()),
         result => result.map(drop),
     }
 }

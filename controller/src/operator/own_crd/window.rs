@@ -93,7 +93,7 @@ mod tests {
     }
 
     #[test]
-    fn a_whole_crd_is_doubted_only_if_a_generation_passed_unseen() {
+    fn a_whole_crd_has_a_window_only_if_a_generation_passed_unseen() {
         assert_eq!(find(1, "", None, &[]), None);
         assert_eq!(find(1, "9", None, &[]), None);
         assert_eq!(find(5, "4", None, &[]), None);

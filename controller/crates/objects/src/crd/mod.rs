@@ -24,12 +24,12 @@ const OWNER: &str = "hrr.dev/release";
 const CHART: &str = "hrr.dev/chart";
 const CHART_VERSION: &str = "hrr.dev/chart-version";
 const DIGEST: &str = "hrr.dev/digest";
-/// Releases that the CRD was taken from. None takes it back, so two that both set `takeOwnership` cannot fight.
+/// The releases that the CRD was taken from. None of them takes it back, even with `takeOwnership`.
 const FORMER_OWNERS: &str = "hrr.dev/former-releases";
 
 const CLIENT_CONFIG: &str = "/spec/conversion/webhook/clientConfig";
 
-/// A release's standing to write a CRD.
+/// A release that wants to write a CRD, and what it is allowed to do.
 #[derive(Clone, Debug)]
 pub struct Claim {
     /// The release.

@@ -105,7 +105,7 @@ fn another_writers_change_is_undone_unless_it_only_adds() {
 }
 
 #[test]
-fn two_releases_never_fight() {
+fn two_releases_never_take_a_crd_back_and_forth() {
     let desired = crd("v1", &[]);
     let taking = |release| Claim { take_ownership: true, ..claim(release, "1") };
     let live = applied(&desired, &Value::Null, &taking("a"));

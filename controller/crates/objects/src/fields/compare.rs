@@ -29,33 +29,33 @@ pub fn differences(desired: &Value, live: &Value) -> Vec<String> {
     for (key, wanted) in members(desired)
         .filter(|(key, _)| !matches!(key.as_str(), "apiVersion" | "kind" | "status"))
     {
-        walk.compare(Step::Field(key), wanted, &live[key], &owners.field(key));
+        walk.compare(Segment::Field(key), wanted, &live[key], &owners.field(key));
     }
     walk.found
 }
 
 #[derive(Clone, Copy)]
-enum Step<'a> {
+enum Segment<'a> {
     Field(&'a str),
     Item(usize),
 }
 
 #[derive(Default)]
 struct Walk<'a> {
-    path: Vec<Step<'a>>,
+    path: Vec<Segment<'a>>,
     found: Vec<String>,
 }
 
 impl<'a> Walk<'a> {
-    fn compare(&mut self, step: Step<'a>, desired: &'a Value, live: &Value, owners: &Owners) {
+    fn compare(&mut self, step: Segment<'a>, desired: &'a Value, live: &Value, owners: &Owners) {
         if desired == live {
             return;
         }
         self.path.push(step);
         if !self.agrees(desired, live, owners) {
             self.found.push(self.path.iter().fold(String::new(), |parent, step| match step {
-                Step::Field(name) => pointer_to(&parent, name),
-                Step::Item(index) => format!("{parent}/{index}"),
+                Segment::Field(name) => pointer_to(&parent, name),
+                Segment::Item(index) => format!("{parent}/{index}"),
             }));
         }
         self.path.pop();
@@ -67,7 +67,11 @@ impl<'a> Walk<'a> {
         let replaced = owners.include_other() && !owners.include_inherited();
         match (desired, live) {
             // Charts give one to cluster-scoped objects too, and the server clears it.
-            _ if matches!(self.path[..], [Step::Field("metadata"), Step::Field("namespace")]) => {
+            _ if matches!(
+                self.path[..],
+                [Segment::Field("metadata"), Segment::Field("namespace")]
+            ) =>
+            {
                 true
             }
             (Value::Null, _) => !replaced,
@@ -87,18 +91,18 @@ impl<'a> Walk<'a> {
                 a.as_f64() == b.as_f64()
             }
             _ => match self.path[..] {
-                [.., Step::Field(field)] if desired == "" && field.ends_with("Policy") => {
+                [.., Segment::Field(field)] if desired == "" && field.ends_with("Policy") => {
                     owners.include_us()
                 }
-                [.., Step::Field("protocol")] if desired == "" => live == "TCP",
-                [.., Step::Field("clusterIP" | "nodePort" | "healthCheckNodePort")] => {
+                [.., Segment::Field("protocol")] if desired == "" => live == "TCP",
+                [.., Segment::Field("clusterIP" | "nodePort" | "healthCheckNodePort")] => {
                     is_zero(desired)
                 }
-                [.., Step::Field("sizeLimit" | "divisor" | "averageValue")]
-                | [.., Step::Field("target"), Step::Field("value")] => {
+                [.., Segment::Field("sizeLimit" | "divisor" | "averageValue")]
+                | [.., Segment::Field("target"), Segment::Field("value")] => {
                     quantity::same(desired, live)
                 }
-                [.., Step::Field(map), _] => {
+                [.., Segment::Field(map), _] => {
                     QUANTITY_MAPS.contains(&map) && quantity::same(desired, live)
                 }
                 _ => false,
@@ -108,7 +112,7 @@ impl<'a> Walk<'a> {
 
     fn descend(&mut self, desired: &'a Value, live: &Value, owners: &Owners) -> bool {
         for (key, wanted) in members(desired).filter(|(key, wanted)| **wanted != live[*key]) {
-            self.compare(Step::Field(key), wanted, &live[key], &owners.field(key));
+            self.compare(Segment::Field(key), wanted, &live[key], &owners.field(key));
         }
         true
     }
@@ -123,7 +127,7 @@ impl<'a> Walk<'a> {
             desired.iter().zip(&pairs).filter_map(|(wanted, index)| Some((wanted, (*index)?)))
         {
             self.compare(
-                Step::Item(index),
+                Segment::Item(index),
                 wanted,
                 &live[index],
                 &owners.item(keys.as_ref(), &live[index]),

@@ -52,7 +52,7 @@ struct Failure {
     pause: Duration,
 }
 
-pub(super) enum Step {
+pub(super) enum Decision {
     Answer(Result<Value, Error>),
     Join(Flight),
     Wait(Duration),
@@ -83,32 +83,32 @@ impl Entry {
         }
     }
 
-    pub fn next_step(&self, freshness: Freshness, now: Instant) -> Step {
+    pub fn decide(&self, freshness: Freshness, now: Instant) -> Decision {
         let fresh = |held: &&Held| match freshness {
             _ if !held.expires => true,
             Freshness::Within(age) => now - held.confirmed < age,
             Freshness::Since(asked) | Freshness::Newer(asked) => held.confirmed >= asked,
         };
         if let Some(held) = self.held.as_ref().filter(fresh) {
-            return Step::Answer(Ok(held.value.clone()));
+            return Decision::Answer(Ok(held.value.clone()));
         }
         if let Some(flight) = &self.flight {
-            return Step::Join(flight.clone());
+            return Decision::Join(flight.clone());
         }
         let (last, at, pause) = match (&self.failure, &self.held, freshness) {
             (Some(failure), ..) => (Err(failure.error.clone()), failure.at, failure.pause),
             (None, Some(held), Freshness::Since(_)) => {
                 (Ok(held.value.clone()), held.confirmed, held.pause)
             }
-            _ => return Step::Load,
+            _ => return Decision::Load,
         };
         let left = pause.saturating_sub(now - at);
         match freshness {
-            Freshness::Since(asked) if at >= asked => Step::Answer(last),
-            _ if left.is_zero() => Step::Load,
+            Freshness::Since(asked) if at >= asked => Decision::Answer(last),
+            _ if left.is_zero() => Decision::Load,
             // A short wait spares the user an error for a version published a moment ago.
-            Freshness::Since(_) if left <= MIN_PAUSE => Step::Wait(left),
-            _ => Step::Answer(last),
+            Freshness::Since(_) if left <= MIN_PAUSE => Decision::Wait(left),
+            _ => Decision::Answer(last),
         }
     }
 }
@@ -158,11 +158,11 @@ mod tests {
                 Held { value: Arc::new(()), weight: 0, expires: true, confirmed: start, pause };
             let asked = start + Duration::from_millis(asked);
             Entry { held: Some(held), failure: None, flight: None, used: start }
-                .next_step(Freshness::Since(asked), asked)
+                .decide(Freshness::Since(asked), asked)
         };
-        assert!(matches!(step(1000, 0), Step::Answer(Ok(_))));
-        assert!(matches!(step(1000, 300), Step::Wait(left) if left.as_millis() == 700));
-        assert!(matches!(step(1000, 1000), Step::Load));
-        assert!(matches!(step(9000, 1000), Step::Answer(Ok(_))));
+        assert!(matches!(step(1000, 0), Decision::Answer(Ok(_))));
+        assert!(matches!(step(1000, 300), Decision::Wait(left) if left.as_millis() == 700));
+        assert!(matches!(step(1000, 1000), Decision::Load));
+        assert!(matches!(step(9000, 1000), Decision::Answer(Ok(_))));
     }
 }

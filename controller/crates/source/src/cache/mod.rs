@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use crate::Error;
 pub(crate) use entry::Freshness;
-use entry::{Flight, Held, Step, Value, pause_for};
+use entry::{Decision, Flight, Held, Value, pause_for};
 pub(crate) use store::Key;
 use store::Store;
 
@@ -87,17 +87,19 @@ impl Cache {
                 let now = Instant::now();
                 let step = store
                     .touch(&key, now)
-                    .map_or(Step::Load, |entry| entry.next_step(freshness, now));
+                    .map_or(Decision::Load, |entry| entry.decide(freshness, now));
                 match (step, permit.take()) {
-                    (Step::Load, Some(permit)) => break self.start(&mut store, key, permit, load),
+                    (Decision::Load, Some(permit)) => {
+                        break self.start(&mut store, key, permit, load);
+                    }
                     (step, _) => step,
                 }
             };
             match step {
-                Step::Answer(result) => return typed(result?),
-                Step::Join(flight) => break flight,
-                Step::Wait(time) => tokio::time::sleep(time).await,
-                Step::Load => permit = Some(admit().await),
+                Decision::Answer(result) => return typed(result?),
+                Decision::Join(flight) => break flight,
+                Decision::Wait(time) => tokio::time::sleep(time).await,
+                Decision::Load => permit = Some(admit().await),
             }
         };
         typed(flight.await?)

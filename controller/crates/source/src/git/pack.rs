@@ -24,7 +24,7 @@ impl Weigh for Pack {
 
 impl Pack {
     /// Indexing names every object by the hash of its content, which is what makes a commit id a
-    /// pin. The input must have passed [`survey`].
+    /// pin. The input must have passed [`check_size`].
     pub fn index(input: impl Read, overdue: &Overdue) -> Result<Pack, Error> {
         let folder = tempfile::tempdir().map_err(Error::temporary_file)?;
         let written = Bundle::write_to_directory(
@@ -45,7 +45,7 @@ impl Pack {
 ///
 /// An object can be a delta on another, which can be a delta too. Unpacking may hold such a chain
 /// whole, and a few bytes of delta can describe a huge object, so the download's size bounds nothing.
-pub(super) fn survey(input: impl Read, overdue: &Overdue) -> Result<(), Error> {
+pub(super) fn check_size(input: impl Read, overdue: &Overdue) -> Result<(), Error> {
     let mut input = BufReader::new(input);
     let mut header = [0; 12];
     input.read_exact(&mut header).map_err(damaged)?;
@@ -138,7 +138,7 @@ mod tests {
             encoder.write_all(&data).and_then(|()| encoder.try_finish()).unwrap();
             previous = here;
         }
-        survey(pack.as_slice(), &Overdue::default())
+        check_size(pack.as_slice(), &Overdue::default())
     }
 
     #[test]
@@ -153,7 +153,7 @@ mod tests {
 
     #[test]
     fn too_many_objects_are_refused_at_the_header() {
-        let error = survey(&b"PACK\0\0\0\x02\xff\xff\xff\xff"[..], &Overdue::default());
+        let error = check_size(&b"PACK\0\0\0\x02\xff\xff\xff\xff"[..], &Overdue::default());
         assert_eq!(error.unwrap_err().kind(), ErrorKind::TooLarge);
     }
 }

@@ -136,8 +136,8 @@ impl Remote {
         let mut file = response.spool(limits::PACK).await?;
         cx.compute(move |overdue| {
             let mut reader = wire::PackReader::new(BufReader::new(&file));
-            let verdict = pack::survey(&mut reader, overdue);
-            reader.refusal.map_or(verdict, |refusal| Err(ErrorKind::NotFound.because(refusal)))?;
+            let checked = pack::check_size(&mut reader, overdue);
+            reader.refusal.map_or(checked, |refusal| Err(ErrorKind::NotFound.because(refusal)))?;
             file.rewind().map_err(Error::temporary_file)?;
             Pack::index(wire::PackReader::new(BufReader::new(file)), overdue)
         })

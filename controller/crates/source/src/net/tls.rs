@@ -23,7 +23,7 @@ pub(super) fn config(tls: Option<&Tls>, identify: bool) -> Result<ClientConfig, 
         .map_err(invalid)?;
     let builder = builder
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(Trust { chains, authorities }));
+        .with_custom_certificate_verifier(Arc::new(ServerVerifier { chains, authorities }));
     let mut config = match tls.and_then(|tls| tls.identity.as_ref()).filter(|_| identify) {
         Some((chain, key)) => {
             builder.with_client_auth_cert(chain.clone(), key.clone_key()).map_err(invalid)?
@@ -37,12 +37,12 @@ pub(super) fn config(tls: Option<&Tls>, identify: bool) -> Result<ClientConfig, 
 /// The usual verification, plus one case that Go accepts and rustls does not: a server whose own self-signed
 /// certificate is given as the CA. `openssl req -x509` marks such a certificate as an authority.
 #[derive(Debug)]
-struct Trust {
+struct ServerVerifier {
     chains: Verifier,
     authorities: Vec<CertificateDer<'static>>,
 }
 
-impl ServerCertVerifier for Trust {
+impl ServerCertVerifier for ServerVerifier {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer<'_>,

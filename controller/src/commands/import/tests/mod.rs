@@ -6,13 +6,13 @@ mod flux;
 use super::*;
 
 fn import(text: &str) -> Vec<Result<(Value, String)>> {
-    let finish = |draft: Draft| {
-        let (resource, notes) = draft.finish(None);
+    let finish = |import: Import| {
+        let (resource, notes) = import.finish(None);
         (resource, notes.join("\n"))
     };
     convert(&hrr_objects::parse(text).unwrap(), "")
         .into_iter()
-        .map(|draft| draft.map(finish))
+        .map(|import| import.map(finish))
         .collect()
 }
 

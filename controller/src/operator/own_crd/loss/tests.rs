@@ -37,7 +37,7 @@ fn typed(resource: &Value) -> HelmRenderedRelease {
 }
 
 #[test]
-fn only_resources_that_may_have_lost_a_field_are_held() {
+fn only_resources_that_may_have_lost_a_field_are_marked() {
     let values = window("spec.valuesObject");
     let upgrade = Window { since: None, upgrade: true, ..values.clone() };
     let in_list = window("spec.valuesFrom[].key");
@@ -87,8 +87,12 @@ fn only_resources_that_may_have_lost_a_field_are_held() {
         ("a list written in the window", seen(&created(DURING)), &in_list, true),
         ("a list written before it", seen(&created(BEFORE)), &in_list, false),
     ];
-    for (case, resource, window, held) in cases {
-        assert_eq!(View::new(&typed(&resource)).hold_after(window).is_some(), held, "{case}");
+    for (case, resource, window, marked) in cases {
+        assert_eq!(
+            SpecFields::new(&typed(&resource)).mark_after(window).is_some(),
+            marked,
+            "{case}"
+        );
     }
 }
 
@@ -100,21 +104,21 @@ fn ownership_is_read_in_the_version_of_its_owner() {
         json!({"f:repoURL": {}, "f:extended": {".": {}, "f:valuesFrom": {}}}),
     );
     flat["apiVersion"] = V1ALPHA1.into();
-    assert_eq!(View::new(&typed(&seen(&[flat.clone()]))).proven_loss(), None);
+    assert_eq!(SpecFields::new(&typed(&seen(&[flat.clone()]))).proven_loss(), None);
     flat["fieldsV1"]["f:spec"]["f:targetRevision"] = json!({});
-    let message = View::new(&typed(&seen(&[flat]))).proven_loss().unwrap();
+    let message = SpecFields::new(&typed(&seen(&[flat]))).proven_loss().unwrap();
     assert!(message.starts_with("spec.targetRevision was set, but is missing"), "{message}");
 }
 
 #[test]
-fn a_hold_ends_with_the_field_or_a_request_but_not_with_another_edit() {
-    let mut held = new(&[writer("Update", DURING, json!({"f:source": {}}))]);
-    held["metadata"]["annotations"][RECONCILE_AT] = "old".into();
-    let hold = View::new(&typed(&held)).hold_after(&window("spec.valuesObject")).unwrap();
+fn a_mark_ends_with_the_field_or_a_request_but_not_with_another_edit() {
+    let mut marked = new(&[writer("Update", DURING, json!({"f:source": {}}))]);
+    marked["metadata"]["annotations"][RECONCILE_AT] = "old".into();
+    let mark = SpecFields::new(&typed(&marked)).mark_after(&window("spec.valuesObject")).unwrap();
     let applies_after = |edit: Value| {
-        let mut resource = held.clone();
+        let mut resource = marked.clone();
         json_patch::merge(&mut resource, &edit);
-        hold.applies(&View::new(&typed(&resource)))
+        mark.applies(&SpecFields::new(&typed(&resource)))
     };
     assert!(applies_after(json!({"spec": {"suspend": false}})));
     assert!(applies_after(json!({"metadata": {"annotations": null}})));

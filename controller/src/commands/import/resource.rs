@@ -1,4 +1,4 @@
-//! A resource in the making, with what its user must be told.
+//! The resource that an import builds, and the notes for its user.
 
 use anyhow::{Result, bail};
 use hrr_crd::{Approval, Drift, HelmRenderedRelease, Spec};
@@ -13,7 +13,7 @@ use crate::commands::terminal::Format;
 const LISTED_REASONS: usize = 4;
 
 #[derive(Clone, Default)]
-pub struct Draft {
+pub struct Import {
     /// What it is made from.
     pub origin: String,
     pub name: String,
@@ -23,15 +23,15 @@ pub struct Draft {
     /// The release's objects, or just their identities, as far as they are known.
     pub objects: Vec<Value>,
     notes: Vec<String>,
-    held: bool,
+    needs_approval: bool,
 }
 
-impl Draft {
-    /// An empty draft named like `original`.
+impl Import {
+    /// An empty import named like `original`.
     pub fn of(original: &Value) -> Result<Self> {
         let id = ObjectId::of(original);
         let mut metadata = Settings::new("metadata", &original["metadata"]);
-        let mut draft =
+        let mut import =
             Self { origin: id.to_string(), name: metadata.required("name")?, ..Self::default() };
         let annotations = metadata.take("annotations");
         let is_bookkeeping = |key: &str| {
@@ -45,12 +45,12 @@ impl Draft {
             .flat_map(|map| map.keys())
             .filter(|key| !is_bookkeeping(key))
         {
-            draft.note(format!("annotation {key} is not carried over"));
+            import.note(format!("annotation {key} is not carried over"));
         }
-        Ok(draft)
+        Ok(import)
     }
 
-    /// An empty draft for a Helm release.
+    /// An empty import for a Helm release.
     pub fn of_release(name: &str, namespace: &str) -> Self {
         let origin = format!("Helm release {namespace}/{name}");
         Self { origin, name: name.into(), namespace: namespace.into(), ..Self::default() }
@@ -60,9 +60,9 @@ impl Draft {
         self.notes.push(note.into());
     }
 
-    /// Notes something that may change what is deployed.
-    pub fn hold(&mut self, note: impl Into<String>) {
-        self.held = true;
+    /// Notes something that may change what is deployed, which makes the resource ask for approval.
+    pub fn warn(&mut self, note: impl Into<String>) {
+        self.needs_approval = true;
         self.note(note);
     }
 
@@ -74,12 +74,12 @@ impl Draft {
             .for_each(|setting| self.note(format!("{setting} is not carried over")));
     }
 
-    /// The same, for settings that bear on what is deployed.
-    pub fn hold_remaining(&mut self, settings: Settings) {
+    /// Like [`Self::note_remaining`], for settings that bear on what is deployed.
+    pub fn warn_remaining(&mut self, settings: Settings) {
         settings
             .remaining()
             .iter()
-            .for_each(|setting| self.hold(format!("{setting} is not carried over")));
+            .for_each(|setting| self.warn(format!("{setting} is not carried over")));
     }
 
     /// Sets the release's name, unless it is the resource's.
@@ -127,7 +127,7 @@ impl Draft {
         if self.spec.service_account_name.is_none() {
             self.note_rights();
         }
-        if self.held {
+        if self.needs_approval {
             self.spec.approval = Some(Approval::Manual);
             self.note("approval is Manual, as the result may differ from what runs now: check it with `hrr diff`");
         }
