@@ -17,7 +17,7 @@ pub struct NamedArgs {
     connection: NamespacedArgs,
 }
 
-/// A resource as it was read, and the way to it.
+/// A resource as it was read, and the clients that reach it.
 pub struct Named {
     pub client: kube::Client,
     pub api: Api<HelmRenderedRelease>,
@@ -54,13 +54,12 @@ pub fn name(text: &str) -> Result<String> {
 
 /// `namespace/name`.
 pub fn title(resource: &HelmRenderedRelease) -> String {
-    format!("{}/{}", resource.namespace().unwrap_or_default(), resource.name_any())
+    format!("{}/{}", resource.home(), resource.name_any())
 }
 
 /// A command about this resource, for the user to copy.
 pub fn command(verb: &str, resource: &HelmRenderedRelease) -> String {
-    let (name, namespace) = (resource.name_any(), resource.namespace().unwrap_or_default());
-    format!("{} {verb} {name} -n {namespace}", super::invoked_as())
+    format!("{} {verb} {} -n {}", super::invoked_as(), resource.name_any(), resource.home())
 }
 
 #[cfg(test)]

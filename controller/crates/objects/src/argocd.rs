@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::json::{annotate, annotation};
+use crate::json::{annotate, annotation, label};
 
 const TRACKING_LABEL: &str = "app.kubernetes.io/instance";
 const TRACKING_ANNOTATION: &str = "argocd.argoproj.io/tracking-id";
@@ -30,7 +30,7 @@ pub fn tracks_by_label(
 
 /// If an Application could claim the object by its label, tells Argo CD to leave it alone.
 pub fn shield(object: &mut Value) {
-    if !object["metadata"]["labels"][TRACKING_LABEL].is_string() {
+    if label(object, TRACKING_LABEL).is_none() {
         return;
     }
     for (name, option) in OPTIONS {

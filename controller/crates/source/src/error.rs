@@ -99,11 +99,6 @@ pub(crate) const NAMED: usize = 8;
 
 /// The first few of `names`, and how many more there are.
 pub(crate) fn some_of<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    let mut names = names.into_iter();
-    let first = names.by_ref().take(NAMED).map(excerpt).collect::<Vec<_>>().join(", ");
-    match names.count() {
-        _ if first.is_empty() => "none".to_owned(),
-        0 => first,
-        more => format!("{first} and {more} more"),
-    }
+    let listed = hrr_objects::listing::join(names.into_iter().map(excerpt), NAMED, ", ");
+    if listed.is_empty() { "none".to_owned() } else { listed }
 }

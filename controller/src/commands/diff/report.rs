@@ -86,7 +86,7 @@ impl Report {
     pub fn new(resource: &HelmRenderedRelease) -> Self {
         Self {
             name: resource.name_any(),
-            namespace: resource.namespace().unwrap_or_default(),
+            namespace: resource.home().into(),
             approve_command: command("approve", resource),
             ..Self::default()
         }

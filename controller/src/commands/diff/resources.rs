@@ -77,8 +77,7 @@ pub async fn over_stored(
     written: HelmRenderedRelease,
     client: &Client,
 ) -> Result<HelmRenderedRelease> {
-    let target =
-        kinds::RESOURCE.target(&written.namespace().unwrap_or_default(), &written.name_any());
+    let target = kinds::RESOURCE.target(written.home(), &written.name_any());
     let stored: Option<HelmRenderedRelease> =
         client.get(&target).await.context("cannot read it")?;
     let Some(mut stored) = stored else { return Ok(written) };

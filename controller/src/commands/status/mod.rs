@@ -105,7 +105,7 @@ impl Report {
         };
         Self {
             name: resource.name_any(),
-            namespace: resource.namespace().unwrap_or_default(),
+            namespace: resource.home().into(),
             release: format!("{}/{}", resource.target_namespace(), resource.release_name()),
             source: describe(&resource.spec.source),
             ready: is_current && status.is(READY),

@@ -144,7 +144,7 @@ pub fn may_be_autoscaled(desired: &Value, live: &Value) -> bool {
 pub fn is_scale_target(hpa: &Value, id: &ObjectId) -> bool {
     let target = &hpa["spec"]["scaleTargetRef"];
     let (group, kind) = group_kind(target);
-    text(&hpa["metadata"]["namespace"]) == id.namespace
+    json::meta(hpa, "namespace") == id.namespace
         && text(&target["name"]) == id.name
         && (kind == id.kind || kind.is_empty() && id.kind == "Deployment")
         && (group == id.group || text(&target["apiVersion"]).is_empty())

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Health::{self, Failed, Healthy, Progressing};
 use crate::{
     id::group_kind,
-    json::{condition, explanation, is_terminating, items, members, text},
+    json::{condition, explanation, is_terminating, items, members, meta, text},
 };
 
 pub fn pod(pod: &Value) -> Health {
@@ -67,8 +67,8 @@ fn label(text: &str) -> Option<&str> {
 pub fn pod_trouble(pods: &[Value]) -> Option<String> {
     let troubled =
         pods.iter().filter(|pod| !is_terminating(pod)).filter_map(|pod| Some((pod, trouble(pod)?)));
-    let (pod, why) = troubled.max_by_key(|(pod, _)| text(&pod["metadata"]["creationTimestamp"]))?;
-    Some(format!("pod {}: {why}", text(&pod["metadata"]["name"])))
+    let (pod, why) = troubled.max_by_key(|(pod, _)| meta(pod, "creationTimestamp"))?;
+    Some(format!("pod {}: {why}", meta(pod, "name")))
 }
 
 fn trouble(pod: &Value) -> Option<String> {
