@@ -58,8 +58,10 @@ pub fn beyond_admin(object: &Value, namespace: &str) -> Option<String> {
     {
         return Some(format!("{what} binds ClusterRole {}", role["name"].as_str()?));
     }
-    let mut rules = object["rules"].as_array().filter(|_| id.group == RBAC)?.iter();
-    rules.find_map(|rule| {
+    if id.group != RBAC {
+        return None;
+    }
+    items(&object["rules"]).iter().find_map(|rule| {
         let words = |key: &'static str| items(&rule[key]).iter().filter_map(Value::as_str);
         let resources = words("apiGroups")
             .flat_map(|group| words("resources").map(move |resource| (group, resource)));

@@ -70,9 +70,11 @@ fn without_quoted(text: &str) -> String {
 
 /// The key of a Secret or ConfigMap whose value is not base64. The server says only that there is one.
 pub fn undecodable_key<'a>(object: &'a serde_json::Value, message: &str) -> Option<&'a str> {
+    if !message.contains("illegal base64") {
+        return None;
+    }
     let field = if object["kind"] == "ConfigMap" { "binaryData" } else { "data" };
-    let mut data =
-        crate::json::members(&object[field]).filter(|_| message.contains("illegal base64"));
+    let mut data = crate::json::members(&object[field]);
     data.find(|(_, value)| crate::json::bytes(value).is_none()).map(|(key, _)| key.as_str())
 }
 

@@ -122,13 +122,15 @@ impl Record {
         for (detail, level) in ATTEMPTS {
             let json = stored::to_json(self, detail)
                 .map_err(|_| Error::Unwritable("its chart is malformed".into()))?;
-            (size, limit) = (json.len(), JSON_BYTES.saturating_sub(headroom));
+            size = json.len();
+            limit = JSON_BYTES.saturating_sub(headroom);
             if size > limit {
                 continue;
             }
             let packed =
                 gzip(&json, level).map_err(|error| Error::Unwritable(error.to_string()))?;
-            (size, limit) = (packed.len().div_ceil(3) * 4, SECRET_BYTES.saturating_sub(headroom));
+            size = BASE64.encode_len(packed.len());
+            limit = SECRET_BYTES.saturating_sub(headroom);
             if size <= limit {
                 return Ok(BASE64.encode(&packed));
             }

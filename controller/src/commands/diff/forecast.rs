@@ -92,9 +92,12 @@ pub async fn forecast(
     }
     let mut report = builder.report;
     if let Some(waiting) = resource.status.as_ref().and_then(|status| status.plan.as_ref()) {
-        let is_it = digest.as_ref() == Some(&waiting.digest);
-        report.is_waiting_plan = (is_it || matches!(subject, Subject::Stored)).then_some(is_it);
-        report.digest = digest.filter(|_| is_it);
+        if digest.as_ref() == Some(&waiting.digest) {
+            report.is_waiting_plan = Some(true);
+            report.digest = digest;
+        } else if matches!(subject, Subject::Stored) {
+            report.is_waiting_plan = Some(false);
+        }
     }
     Ok(report)
 }

@@ -63,7 +63,8 @@ pub fn convert(application: &Value, default_namespace: &str) -> Result<Vec<Impor
     let mut imports: Vec<Import> = Vec::new();
     for (source, repository) in charts {
         let mut import = base.clone();
-        (context.application, context.namespace) = (base.name.clone(), base.namespace.clone());
+        context.application = base.name.clone();
+        context.namespace = base.namespace.clone();
         chart(&mut import, source, repository, &mut context, several)?;
         let release = |import: &Import| {
             (
@@ -142,7 +143,8 @@ fn chart(
     }
     // Test hooks run only under `helm test`.
     source.dismiss(&["name", "helm.version", "helm.skipTests"]);
-    (context.repository, context.folder) = (repository, folder);
+    context.repository = repository;
+    context.folder = folder;
     argo_values::convert(import, &mut source, context)?;
     import.warn_remaining(source);
     Ok(())

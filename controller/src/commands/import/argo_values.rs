@@ -163,11 +163,11 @@ fn expand(text: &str, place: &str, import: &mut Import, context: &Context) -> St
                 after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(after.len())
             }
         };
-        let name;
-        (name, rest) = after
+        let (name, following) = after
             .strip_prefix('{')
             .and_then(|braced| braced.split_once('}'))
             .unwrap_or(after.split_at(length));
+        rest = following;
         match name {
             "" | "$" => expanded.push('$'),
             "ARGOCD_APP_NAME" => expanded += &context.application,

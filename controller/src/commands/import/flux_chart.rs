@@ -68,7 +68,8 @@ pub fn convert(import: &mut Import, spec: &mut Settings, sources: &Sources) -> R
             source.dismiss(&["layerSelector"]);
             return access(import, &id, source);
         }
-        (chart, from) = (source, id.namespace);
+        chart = source;
+        from = id.namespace;
     }
     let (name, version) = (chart.required("chart")?, chart.text("version")?);
     let (id, mut source) = sources.find(chart.part("sourceRef"), &from)?;

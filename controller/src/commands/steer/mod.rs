@@ -131,8 +131,8 @@ fn run(args: &Args, ask: impl FnOnce(&HelmRenderedRelease) -> Result<Request>) -
         };
         say(request.done())?;
         if args.wait {
-            let outcome;
-            (resource, outcome) = progress::wait(api, &request, resource, args.timeout).await?;
+            let (latest, outcome) = progress::wait(api, &request, resource, args.timeout).await?;
+            resource = latest;
             say(&outcome)?;
         } else if resource.suspend() && !matches!(request, Request::Suspend) {
             remark(format!(

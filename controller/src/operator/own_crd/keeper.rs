@@ -201,7 +201,8 @@ impl Keeper {
         let skipped = checked.is_some_and(|checked| generation.number > checked + 1);
         let erased =
             checked != Some(generation.number) && annotation(live, CHECKED_GENERATION).is_none();
-        self.unreviewed = Window::join(window, self.unreviewed.take().filter(|_| erased));
+        let remembered = if erased { self.unreviewed.take() } else { None };
+        self.unreviewed = Window::join(window, remembered);
         if !missing.is_empty()
             || skipped
             || (self.unreviewed.is_some() && self.settled_at.is_none())
@@ -232,7 +233,7 @@ impl Keeper {
         }
 
         self.checked = Some(generation.clone());
-        if let Some(moment) = self.settled_at.filter(|_| !settled) {
+        if !settled && let Some(moment) = self.settled_at {
             self.publish(CrdState::Stale, generation);
             return Ok(moment.saturating_duration_since(Instant::now()));
         }
@@ -267,7 +268,8 @@ impl Keeper {
             && *self.first.get_or_insert_with(|| generation.clone()) == generation;
         self.shared.check.send_replace(CrdCheck { state, generation, first });
         self.metrics.set_crd_current(state == CrdState::Current);
-        if self.states.send_if_modified(|known| std::mem::replace(known, state) != state) {
+        if *self.states.borrow() != state {
+            self.states.send_replace(state);
             match state {
                 CrdState::Current => tracing::info!("the CRD is current"),
                 CrdState::Stale => {

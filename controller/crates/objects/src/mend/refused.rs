@@ -72,7 +72,10 @@ fn mend_complaint(object: &mut Value, complaint: &str) -> Option<String> {
 }
 
 fn locate<'a>(object: &'a mut Value, path: &str) -> Option<&'a mut Value> {
-    let pointer = follow(object, path, &|_| true).filter(|_| path.starts_with('.'))?;
+    if !path.starts_with('.') {
+        return None;
+    }
+    let pointer = follow(object, path, &|_| true)?;
     object.pointer_mut(&pointer)
 }
 

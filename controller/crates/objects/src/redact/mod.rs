@@ -80,6 +80,9 @@ impl Redactor {
 
     /// The message, with every known value replaced by `[redacted]`.
     pub fn redact(&self, message: &str) -> String {
+        if message.is_empty() {
+            return String::new();
+        }
         // All matches are marked before any is replaced, so that overlapping values leave nothing behind.
         let mut hidden = vec![false; message.len()];
         let mut hide = |form: &str| {
@@ -89,9 +92,7 @@ impl Redactor {
                 }
             }
         };
-        for value in
-            self.pinned.iter().flatten().chain(&self.values).filter(|_| !message.is_empty())
-        {
+        for value in self.pinned.iter().flatten().chain(&self.values) {
             if value.len() <= message.len() {
                 forms::base64(value).iter().for_each(|form| hide(form));
             }

@@ -71,7 +71,8 @@ impl Entry {
         started: Instant,
         now: Instant,
     ) -> Option<Held> {
-        (self.flight, self.used) = (None, now);
+        self.flight = None;
+        self.used = now;
         let previous_pause = self.failure.take().map(|failure| failure.pause);
         match result {
             Ok(held) => self.held.replace(held),

@@ -110,11 +110,11 @@ impl Credentials {
     /// The login for `url`. `at_home` says whether it has the source's scheme, host and port.
     pub(crate) fn login(&self, url: &Url, at_home: bool) -> Option<&Login> {
         let contents = self.0.as_ref()?;
-        contents.login.as_ref().filter(|_| at_home && self.are_for(url)).or_else(|| {
-            let covering =
-                contents.registries.iter().filter(|(scope, _)| scope.covers(url, at_home));
-            covering.max_by_key(|(scope, _)| scope.precision()).map(|(_, login)| login)
-        })
+        if contents.login.is_some() && at_home && self.are_for(url) {
+            return contents.login.as_ref();
+        }
+        let covering = contents.registries.iter().filter(|(scope, _)| scope.covers(url, at_home));
+        covering.max_by_key(|(scope, _)| scope.precision()).map(|(_, login)| login)
     }
 }
 

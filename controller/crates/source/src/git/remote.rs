@@ -137,7 +137,10 @@ impl Remote {
         cx.compute(move |overdue| {
             let mut reader = wire::PackReader::new(BufReader::new(&file));
             let checked = pack::check_size(&mut reader, overdue);
-            reader.refusal.map_or(checked, |refusal| Err(ErrorKind::NotFound.because(refusal)))?;
+            if let Some(refusal) = reader.refusal {
+                return Err(ErrorKind::NotFound.because(refusal));
+            }
+            checked?;
             file.rewind().map_err(Error::temporary_file)?;
             Pack::index(wire::PackReader::new(BufReader::new(file)), overdue)
         })
