@@ -60,7 +60,7 @@ fn derived<K: CustomResourceExt>() -> Value {
     tidy(&mut root);
     let status = field(&mut root, "status");
     status["description"] = "What the operator reports about the release.".into();
-    // It has one writer. Tracking who owns each field only slows the server's every write.
+    // Status has one writer. Tracking who owns each field only slows the server's every write.
     status["x-kubernetes-map-type"] = "atomic".into();
     root
 }

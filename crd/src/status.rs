@@ -175,7 +175,7 @@ pub struct Object {
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
-// Or kube would put it in place of the field's description.
+// This type has no doc comment, because kube would put that in place of the field's description.
 #[schemars(description = "")]
 pub enum Health {
     /// It does its job.

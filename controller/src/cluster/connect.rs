@@ -18,7 +18,7 @@ pub fn connect(config: Config) -> kube::Result<Client> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
-    // Around TLS, so that the handshake has a deadline too.
+    // The timeout wraps TLS, so that the handshake has a deadline too.
     let mut connector = TimeoutConnector::new(config.rustls_https_connector_with_connector(tcp)?);
     connector.set_connect_timeout(config.connect_timeout);
     connector.set_write_timeout(config.write_timeout);

@@ -13,7 +13,7 @@ use super::{ApiError, Client, View, Watches};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
-/// The server updates discovery a moment after the CRD or APIService, so one change is followed by several looks.
+/// The server updates discovery a moment after the CRD or APIService, so one change is followed by several fetches.
 /// The last pause repeats: nothing announces a new server version.
 const PAUSES: [Duration; 4] = [
     Duration::from_millis(250),
@@ -21,7 +21,7 @@ const PAUSES: [Duration; 4] = [
     Duration::from_secs(4),
     Duration::from_secs(10),
 ];
-/// Gathers a burst of changes into one look.
+/// How long to wait after a change, so that a burst of changes causes one fetch.
 const GATHER: Duration = Duration::from_millis(50);
 
 /// Asks the server what it serves, in three requests.

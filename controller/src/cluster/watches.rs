@@ -127,7 +127,7 @@ impl Watches {
 }
 
 impl Subscription {
-    /// How far the watch has got, if that is known. The server's cache has got as far.
+    /// The resourceVersion that the watch has reached, if that is known. The server's cache is at least as new.
     pub fn position(&self) -> Option<u64> {
         *self.feed.delivered.lock()
     }
@@ -171,7 +171,7 @@ impl Watcher {
             let lifetime = Duration::from_secs(WATCH_SECONDS) + GRACE;
             if let Ok(Err(error)) = timeout(lifetime, self.follow(&mut position)).await {
                 tracing::debug!(kind = self.kind.name, %error, "a watch broke");
-                // Gone: the server no longer remembers that far back. Timeout: it has not got that far.
+                // 410 means that the server has forgotten this resourceVersion, and 504 that it has not reached it.
                 if matches!(error.code, 404 | 410 | 504) {
                     position = None;
                 }
@@ -193,7 +193,7 @@ impl Watcher {
         }
     }
 
-    /// The resourceVersion of this moment.
+    /// Asks the server for the kind's current resourceVersion.
     async fn present(&self) -> Result<String, ApiError> {
         let list =
             self.client.list_metadata(&self.kind, self.namespace(), &[("limit", "1")]).await?;

@@ -56,7 +56,7 @@ pub fn show(lines: &[String]) -> Result<()> {
 /// Prints a line to standard error.
 pub fn remark(text: impl Display) {
     use std::io::Write;
-    // With nobody left to read it, there is nobody to tell.
+    // If standard error is closed, there is nowhere to report that.
     let _ = writeln!(std::io::stderr(), "{}", paint(PLAIN, text));
 }
 

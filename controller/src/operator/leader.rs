@@ -36,7 +36,7 @@ pub(super) struct Election {
     identity: String,
 }
 
-/// A spell as leader. The Lease is renewed until this is dropped.
+/// A term as leader. The Lease is renewed until this is dropped.
 pub(super) struct Term {
     end: watch::Receiver<Instant>,
     renewal: JoinHandle<()>,
@@ -194,7 +194,7 @@ impl Election {
     }
 }
 
-/// The last state of the Lease seen in another's hands, and when it was first seen.
+/// The Lease as it last was while another replica held it, and when that state was first seen.
 struct ObservedLease {
     spec: Option<LeaseSpec>,
     since: Instant,
@@ -214,7 +214,7 @@ fn is_free(
             *observed = Some(ObservedLease { spec: lease.spec.clone(), since: now });
         }
     }
-    // The holder of a Lease that was deleted does not know yet, so that one must expire too.
+    // A deleted Lease must expire too, because its holder may not have noticed the deletion yet.
     observed.as_ref().is_none_or(|seen| now >= seen.since + EXPIRY)
 }
 

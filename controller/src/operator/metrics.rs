@@ -15,7 +15,7 @@ use prometheus_client::registry::{Metric, Registry};
 
 type Labels<const N: usize, V = &'static str> = [(&'static str, V); N];
 
-/// The reason under which each resource's series stands, by namespace and name.
+/// The `reason` label of each resource's series, by namespace and name.
 type Reasons = HashMap<(String, String), String>;
 
 /// The operator's metrics.
@@ -223,7 +223,7 @@ fn result(ok: bool) -> (&'static str, &'static str) {
     ("result", if ok { "success" } else { "failure" })
 }
 
-/// Prometheus gives the label `namespace` to the scraped pod's.
+/// Prometheus uses the label `namespace` for the scraped pod, so the resource's namespace needs another label.
 fn release(namespace: &str, name: &str, reason: &str) -> Labels<3, String> {
     [("resource_namespace", namespace), ("name", name), ("reason", reason)]
         .map(|(key, value)| (key, value.to_owned()))

@@ -24,7 +24,7 @@ pub fn crd() -> Value {
             "name": CRD_NAME,
             "annotations": {
                 VERSION_ANNOTATION: env!("CARGO_PKG_VERSION"),
-                // Deleting the CRD deletes every resource, so neither tool may do it on the way past.
+                // Deleting the CRD deletes every resource, so neither Helm nor Argo CD may prune it.
                 "helm.sh/resource-policy": "keep",
                 "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
             },

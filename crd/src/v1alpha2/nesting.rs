@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 const MAX_DEPTH: usize = 100;
 
-/// Not an object, so it cannot be mistaken for values.
+/// Stands in for values that nest too deeply. It is not an object, so it cannot be mistaken for values.
 const MARKER: &str = "nested too deeply";
 
 /// `valuesObject` has more levels than the operator reads.
@@ -43,7 +43,7 @@ impl<'de> DeserializeSeed<'de> for Level<'_> {
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
         if self.depth > MAX_DEPTH {
             self.cut.set(true);
-            // Skipping does not recurse.
+            // The parser skips a value without recursion, however deep it is.
             return deserializer.deserialize_ignored_any(IgnoredAny).map(|_| Value::Null);
         }
         deserializer.deserialize_any(Self { depth: self.depth + 1, ..self })

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::json::{self, text};
 
-/// The objects in a text. Both clients end its last line, which matters to a block of text that comes last.
+/// The objects in a text. Helm and kubectl add a missing last line break, which changes a block scalar at the end.
 pub fn parse(text: &str) -> Result<Vec<Value>, hrr_render::Error> {
     if !text.ends_with('\n') {
         return parse(&format!("{text}\n"));

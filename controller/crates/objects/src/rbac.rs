@@ -92,7 +92,7 @@ pub fn admin_may(verb: &str, group: &str, resource: &str) -> bool {
     })
 }
 
-/// Right for every kind that `admin` may write.
+/// A kind's plural. The rule is simple, but right for every kind that `admin` may write.
 fn plural(kind: &str) -> String {
     let kind = kind.to_lowercase();
     match kind.strip_suffix('y') {

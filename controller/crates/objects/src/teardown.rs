@@ -10,7 +10,7 @@ pub fn is_custom(id: &ObjectId) -> bool {
 /// The wave in which an object is deleted, lowest first.
 pub fn wave(id: &ObjectId) -> u8 {
     match (id.group.as_str(), id.kind.as_str()) {
-        // Their finalizers need the controllers and webhooks that follow.
+        // The finalizers of custom objects need the controllers and webhooks that later waves delete.
         _ if is_custom(id) => 0,
         // Left without a backend, these would block other requests.
         ("admissionregistration.k8s.io" | "apiregistration.k8s.io", _) => 1,

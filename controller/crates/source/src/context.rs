@@ -163,7 +163,7 @@ impl Context {
     }
 }
 
-/// Set when nobody waits for a job any longer.
+/// A flag that is set when nobody waits for a job any longer.
 #[derive(Clone, Default)]
 pub(crate) struct Overdue(Arc<AtomicBool>);
 

@@ -28,7 +28,7 @@ use crate::cluster::{Client, fetch_catalog};
 use crate::helm::Release;
 use crate::plan::{Renderer, location};
 
-/// As for `kubectl diff`.
+/// The exit code when something would change, as for `kubectl diff`.
 const DIFFERS: u8 = 1;
 const FAILED: u8 = 2;
 
@@ -125,7 +125,8 @@ impl Session<'_> {
 
     async fn compare(&self, resource: HelmRenderedRelease, subject: Subject<'_>) -> Result<Report> {
         let mut allowed_nets = self.args.allow_source_net.clone();
-        // Somebody else may have written a stored resource, and the chart and its redirects in either case.
+        // Only the address in the user's own file is trusted. Somebody else may have written a stored resource,
+        // and somebody else controls the chart and its redirects.
         if let Subject::Written(_) = subject {
             allowed_nets.extend(addresses(&resource).await.unwrap_or_default());
         }

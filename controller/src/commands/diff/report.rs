@@ -99,7 +99,7 @@ impl Report {
         }
     }
 
-    /// Takes in what holds for the plan as a whole.
+    /// Adds the facts about the plan as a whole to the report.
     pub fn describe(&mut self, plan: &Plan, release: &Release, redactor: &Redactor) {
         let (resource, manifest) = (&release.resource, &plan.draft.manifest);
         self.action = Some(plan.revision.action);
@@ -124,7 +124,7 @@ impl Report {
         }
     }
 
-    /// Takes in one operation, unless trying it showed that it changes nothing.
+    /// Adds one operation to the report, unless its dry run showed that it changes nothing.
     pub fn add(
         &mut self,
         operation: &Operation<'_>,

@@ -101,7 +101,7 @@ fn as_text(value: &Value, place: &str) -> Result<String> {
     match value {
         Value::Null => Ok(String::new()),
         Value::String(text) => Ok(text.clone()),
-        // By now 1.10 has become 1.1, and `yes` has become true.
+        // The YAML parser has already turned 1.10 into 1.1 and `yes` into true, so the text cannot be recovered.
         _ => bail!("{place} must be text: put it in quotes"),
     }
 }

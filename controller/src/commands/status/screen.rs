@@ -79,7 +79,7 @@ fn head(report: &Report, now: Timestamp) -> Vec<String> {
     lines
 }
 
-/// The worst first, so that a list which is cut short loses only what is well.
+/// Lists the least healthy objects first, so that a list which is cut short leaves out the healthy ones.
 fn objects(report: &Report) -> Vec<String> {
     let mut objects: Vec<_> = report.status.objects.iter().collect();
     objects.sort_by_key(|object| std::cmp::Reverse((object.health, !object.drift.is_empty())));

@@ -63,7 +63,7 @@ impl Request {
             Self::Reconcile => annotation(annotations::RECONCILE_AT, &Timestamp::now().to_string()),
             Self::Approve(digest) => annotation(annotations::APPROVED_PLAN, digest),
             Self::Suspend => json!({"spec": {"suspend": true}}),
-            // Not false: that would leave us owning a field that the user's next apply may set.
+            // The field is removed. Setting it to false would make us its owner, and the user's next apply may set it.
             Self::Resume => json!({"spec": {"suspend": null}}),
         }
     }

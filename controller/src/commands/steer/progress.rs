@@ -68,10 +68,10 @@ fn wait_state(request: &Request, resource: &HelmRenderedRelease) -> WaitState {
         return WaitState::Waiting(UNSEEN.into());
     };
     let is_unseen = match request {
-        // Revisions are finished even so, since a pending record locks out Helm.
         Request::Suspend if !resource.suspend() => {
             return WaitState::Failed("it was resumed".into());
         }
+        // The operator finishes a revision even when suspended, since a pending record locks out Helm.
         Request::Suspend if status.ledger.attempt().is_some() && !status.is(STALLED) => {
             return WaitState::Waiting(ready.message.clone());
         }

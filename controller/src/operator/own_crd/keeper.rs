@@ -53,9 +53,9 @@ pub(in crate::operator) struct Keeper {
     claim_address: bool,
     /// The last generation that this process checked or wrote.
     checked: Option<CrdGeneration>,
-    /// The first generation that it called current.
+    /// The first generation that this process found to be current.
     first: Option<CrdGeneration>,
-    /// Also in an annotation, which replacing the CRD would erase.
+    /// The window whose review is still due. The CRD has it in an annotation too, but replacing the CRD erases that.
     unreviewed: Option<Window>,
     settled_at: Option<Instant>,
 }
@@ -141,7 +141,7 @@ impl Keeper {
                 }
             };
             failures = 0;
-            // Bounds the rate of writes if something else keeps undoing them.
+            // This pause bounds the rate of writes if something else keeps undoing them.
             sleep(SOON).await;
             tokio::select! {
                 () = sleep(pause.min(RESYNC).saturating_sub(SOON)) => {}
@@ -154,7 +154,8 @@ impl Keeper {
 
     /// Returns how long the next pass can wait if nothing changes.
     async fn pass(&mut self) -> anyhow::Result<Duration> {
-        // In this order: a replica that read an old authority then cannot overwrite a bundle with the new one.
+        // The CRD is read before the Secret. If another replica adds a new authority to the bundle in between, our
+        // write of the CRD then conflicts, and cannot drop that authority.
         let live = self.shared.client.get(&crd_target()).await.context("cannot read the CRD")?;
         let now = Timestamp::now();
         let authority = self.certificates.authority(now).await;

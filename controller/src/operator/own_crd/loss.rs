@@ -104,11 +104,11 @@ impl<'a> SpecFields<'a> {
                         .enumerate()
                         .for_each(|(n, item)| visit(item, format!("{path}/{n}"), tests));
                 }
-                // What decoding fills in for a required field that is missing.
+                // Decoding fills in these values for required fields that are missing, so the server may not have them.
                 Value::Object(_) if path == "/spec/source" => {}
                 Value::String(text) if text.is_empty() => {}
                 _ if path.ends_with("/kind") && path.starts_with("/spec/valuesFrom") => {}
-                // `test` would have to send the value along.
+                // A `move` onto itself fails if the field is missing. Unlike `test`, it need not send the field's value.
                 _ => tests.push(json!({"op": "move", "from": path, "path": path})),
             }
         }
@@ -139,18 +139,18 @@ impl<'a> SpecFields<'a> {
     }
 
     fn fields_at_risk(&self, window: &Window) -> Option<Paths> {
-        // Written down because a write made while the webhook is unreachable erases the proof.
+        // A proven loss gets a mark too, because a write made while the webhook is unreachable erases the proof.
         let lost = self.owned_but_absent();
         if !lost.is_empty() {
             return Some(lost);
         }
 
-        // Nobody writes `extended` by hand, and what it carries has an owner.
+        // `extended` is not at risk: only conversion writes it, and `managedFields` would prove a loss of its content.
         let at_risk =
             |path: &&String| path.starts_with("spec") && !path.starts_with("spec.extended");
         let fields: Paths = window.fields.iter().filter(at_risk).cloned().collect();
         let any_field = window.fields.is_empty();
-        // A write in the window would have dropped all of them.
+        // A write in the window would have dropped all of these fields, so one that is present rules out a loss.
         if !any_field && (fields.is_empty() || fields.iter().any(|path| self.has(path))) {
             return None;
         }

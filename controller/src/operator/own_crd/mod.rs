@@ -59,8 +59,8 @@ pub enum Completeness {
     CrdDeleting,
 }
 
-/// A resource to keep in memory: without the record of its writers, which is most of its size, unless that proves a
-/// loss. Only a review needs more, and it reads the resource itself.
+/// Shrinks a resource for keeping in memory. Its `managedFields` are most of its size, and are dropped unless they prove
+/// a loss. Only a review needs them otherwise, and a review reads the resource itself.
 pub fn strip_managed_fields(mut resource: HelmRenderedRelease) -> Arc<HelmRenderedRelease> {
     if SpecFields::new(&resource).proven_loss().is_none() {
         resource.metadata.managed_fields = None;
@@ -159,7 +159,7 @@ impl OwnCrd {
             Some(mark) if mark.applies(&spec) => {
                 return Ok(Completeness::MayHaveLostFields(mark.message()));
             }
-            // Left in place, it would apply again if the field were later removed on purpose.
+            // The mark is removed, or it would apply again if the field were later removed on purpose.
             Some(_) if self.shared.unwritten.lock().await.remove(&uid).is_none() => {
                 review::write_mark(&self.shared.client, resource, None).await?;
             }
@@ -168,7 +168,7 @@ impl OwnCrd {
         Ok(Completeness::Whole)
     }
 
-    /// Whether there is any sign against a resource, which [`Self::check_schema`] should then judge. Makes no request.
+    /// Whether the resource has a mark or a proven loss, so that [`Self::check_schema`] is needed. Makes no request.
     pub async fn may_have_lost_fields(&self, resource: &HelmRenderedRelease) -> bool {
         LossMark::on(resource).is_some()
             || SpecFields::new(resource).proven_loss().is_some()
@@ -210,7 +210,8 @@ impl OwnCrd {
         Ok(check.ok().and_then(Result::ok).map(|check| check.clone()))
     }
 
-    /// One answer serves all resources that were waiting when it was asked for.
+    /// Reads the CRD's generation, unless a request that began after `since` has done so. Resources that are checked
+    /// together thus share one request.
     async fn read_crd(&self, since: Instant) -> Result<Option<CrdGeneration>, ApiError> {
         let mut last = self.shared.last_read.lock().await;
         if let Some((asked, generation)) = &*last
@@ -226,6 +227,8 @@ impl OwnCrd {
         Ok(generation)
     }
 
+    /// Whether a fresh read of the resource agrees with this copy.
+    ///
     /// A watch opened under an earlier schema goes on pruning for some seconds after the CRD is restored.
     async fn reads_the_same(&self, resource: &HelmRenderedRelease) -> Result<bool, ApiError> {
         let target = kinds::RESOURCE.target(resource.home(), &resource.name_any());

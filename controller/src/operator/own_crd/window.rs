@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub(super) const CHECKED_GENERATION: &str = "hrr.dev/checked-generation";
 pub(super) const UNREVIEWED: &str = "hrr.dev/unreviewed-window";
 
-/// A spell of staleness. The default is the worst case: any field, at any time.
+/// A time during which the CRD was stale. The default is the worst case: any field, at any time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Window {
@@ -34,7 +34,7 @@ impl Window {
     ) -> Option<Self> {
         let annotation = |key| crd.annotations.as_ref()?.get(key);
         let generation = crd.generation.unwrap_or_default();
-        // A higher number came with a copy of another CRD.
+        // A checked generation above the CRD's own was copied from another CRD, and is ignored.
         let checked = annotation(CHECKED_GENERATION)
             .and_then(|text| text.parse().ok())
             .filter(|n| *n <= generation);

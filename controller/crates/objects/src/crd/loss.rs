@@ -34,7 +34,7 @@ pub fn loss(desired: &Value, live: &Value, claim: &Claim) -> Option<String> {
         return None;
     }
     let lost = lost_part(desired, live)?;
-    // Over our own CRD, one that lacks something of ours is an older one, whatever else it has.
+    // If the live CRD is ours and lacks something that the chart's has, it is the older one, whatever else it has.
     if (is_marked || claim.recognised) && lost_part(live, desired).is_some() {
         return None;
     }

@@ -66,7 +66,7 @@ impl<'a> Walk<'a> {
         // What others add to a value that is replaced whole cannot be told from defaults, but it makes the value theirs.
         let replaced = owners.include_other() && !owners.include_inherited();
         match (desired, live) {
-            // Charts give one to cluster-scoped objects too, and the server clears it.
+            // Charts give a namespace to cluster-scoped objects too, and the server clears it.
             _ if matches!(
                 self.path[..],
                 [Segment::Field("metadata"), Segment::Field("namespace")]

@@ -40,7 +40,7 @@ pub fn leave_to_others(
     }
     let mut paths: Vec<_> =
         pointers.iter().chain(ignored_pointers).map(|pointer| json::steps(pointer)).collect();
-    // Later items first, so that leaving one out does not move those yet to come.
+    // Later items are handled first, so that leaving one out does not shift the indices of the others.
     paths.sort_by_cached_key(|path| {
         path.iter().map(|step| (step.len(), step.clone())).collect::<Vec<_>>()
     });
@@ -103,7 +103,7 @@ fn injected_bundles(desired: &Value, live: &Value) -> Vec<String> {
             .map(|index| format!("/webhooks/{index}/clientConfig"))
             .collect(),
         ("apiextensions.k8s.io", _) => vec!["/spec/conversion/webhook/clientConfig".into()],
-        // A bundle may not stand beside this setting.
+        // The server refuses a CA bundle together with `insecureSkipTLSVerify`.
         ("apiregistration.k8s.io", _) if desired["spec"]["insecureSkipTLSVerify"] != true => {
             vec!["/spec".into()]
         }

@@ -63,7 +63,7 @@ fn label(text: &str) -> Option<&str> {
     text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c)).then_some(text)
 }
 
-/// What is wrong with the newest of these pods that is in trouble. A pod that is merely starting is in none.
+/// What is wrong with the newest of these pods that is in trouble. A pod that is only starting does not count.
 pub fn pod_trouble(pods: &[Value]) -> Option<String> {
     let troubled =
         pods.iter().filter(|pod| !is_terminating(pod)).filter_map(|pod| Some((pod, trouble(pod)?)));

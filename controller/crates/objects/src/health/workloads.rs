@@ -34,7 +34,7 @@ pub fn deployment(object: &Value) -> Health {
     let wanted = replicas(object);
     let available = ("availableReplicas", wanted, "available");
     let unfinished = if object["spec"]["paused"] == true {
-        // It rolls nothing out, and if it was created paused it has no pods at all.
+        // A paused Deployment rolls nothing out, and one that was created paused has no pods at all.
         shortfall(object, &[available]).filter(|_| count(object, "replicas") > 0)
     } else {
         shortfall(object, &[("updatedReplicas", wanted, "updated"), available])

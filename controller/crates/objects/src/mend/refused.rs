@@ -27,7 +27,7 @@ pub fn after_refusal(object: &mut Value, server_message: &str, causes: &[Cause])
     let mut warnings = Vec::new();
     if let Some((_, rest)) = server_message.split_once("failed to create typed patch object (") {
         let complaints = rest.split_once("): ").map_or("", |(_, complaints)| complaints);
-        // Backwards, so that removing an item does not move those that are yet to be found by their index.
+        // The faults are mended last first, so that removing an item does not shift the indices of the others.
         warnings.extend(
             complaints.lines().rev().filter_map(|line| mend_complaint(object, line.trim_start())),
         );
@@ -52,7 +52,7 @@ fn mend_complaint(object: &mut Value, complaint: &str) -> Option<String> {
     if let Some((path, key)) = complaint.split_once(DUPLICATE) {
         let list = locate(object, path)?.as_array_mut()?;
         let (key, _) = Key::parse(key)?;
-        // Of other lists only exact repeats go: a POST refuses the rest too, and there is no telling which is meant.
+        // Other lists lose only exact repeats. A POST refuses differing entries too, and we cannot tell which is meant.
         let all_alike = REFERENCES.iter().any(|field| path.ends_with(field));
         let (before, mut seen) = (list.len(), HashSet::new());
         list.retain(|item| {
@@ -96,7 +96,7 @@ fn follow(value: &Value, path: &str, wanted: &dyn Fn(&Value) -> bool) -> Option<
         return wanted(value).then(String::new);
     }
     if let Some(path) = path.strip_prefix('.') {
-        // Longest key first: of `a` and `a.b`, the latter is the likelier stranger.
+        // The longest key is tried first: if both `a` and `a.b` exist, `a.b` is more likely to be the unknown field.
         let mut keys = value.as_object().into_iter().flat_map(Map::iter).rev();
         return keys
             .find_map(|(key, member)| descend(key, member, path.strip_prefix(key.as_str())?));

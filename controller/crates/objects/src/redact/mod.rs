@@ -24,7 +24,7 @@ const WORD: usize = 4;
 pub struct Redactor {
     // The forms are worked out on demand: most releases never have a message to redact.
     values: BTreeSet<Arc<[u8]>>,
-    /// Those of the last two revisions, which may both have objects in the cluster.
+    /// The values of the last two revisions, which may both have objects in the cluster.
     pinned: [BTreeSet<Arc<[u8]>>; 2],
 }
 

@@ -138,7 +138,7 @@ impl Request<'_> {
         )))
     }
 
-    /// One hop. Also says whether it carried credentials.
+    /// Sends one request without following redirects. Also returns whether it carried credentials.
     async fn send_to(&self, url: &Url) -> Result<(reqwest::Response, bool), Error> {
         let authorization = match &self.authorization {
             Some(header) => header.clone().filter(|_| url.origin() == self.url.origin()),

@@ -43,7 +43,7 @@ impl Weigh for Manifest {
 /// The tags that are versions.
 struct Tags {
     versions: Versions,
-    /// For messages.
+    /// The newest few versions, for messages.
     newest: String,
 }
 
@@ -117,7 +117,7 @@ impl Repository {
         previous: Option<Arc<Manifest>>,
     ) -> Result<Loaded<Manifest>, Error> {
         let pinned = Digest::parse(&name).filter(|_| name.contains(':'));
-        // Registries count a GET of a manifest against their pull limits, and a HEAD not.
+        // Registries count a GET of a manifest against their pull limits, but not a HEAD.
         if let Some(previous) = previous {
             let head = self
                 .send(

@@ -83,7 +83,8 @@ impl Reference {
         Ok(Reference { repository, version, digest: digest.transpose()? })
     }
 
-    /// A version beside a digest is a claim about the chart. If it is false, one of the two was not updated.
+    /// Fails if the chart at the pinned digest has another version than was asked for, since then one of the two was
+    /// not updated.
     pub fn check_pinned_version(&self, found: &str) -> Result<(), Error> {
         let (Some(digest), Some(wanted)) = (self.digest, &self.version) else { return Ok(()) };
         match versions::satisfies(found, &wanted.replace('_', "+")) {
