@@ -44,7 +44,8 @@ pub(super) fn split(source: Object) -> Split {
     }
     let exact = !source.is_empty() && join(&flat, rest.clone()) == source;
     if !exact && let Some(url) = flat.get_mut("repoURL") {
-        // The address of one kind would decide how the paths of another are read.
+        // The flat fields cannot hold this source exactly. The URL is left empty, or the URL of one kind of source
+        // would decide how the fields of another kind are read.
         *url = "".into();
     }
     Split { flat, rest, exact }

@@ -149,10 +149,13 @@ pub fn rival(live: &Value, pointers: &[String]) -> Option<String> {
     let owners_of = |pointer: &String| {
         let (mut owners, mut value) = (Owners::of(live), live);
         for step in json::steps(pointer) {
-            (owners, value) = match step.parse().ok().and_then(|index: usize| value.get(index)) {
-                Some(item) => (owners.item(owners.keys().as_ref(), item), item),
-                None => (owners.field(&step), &value[&step]),
-            };
+            if let Some(item) = step.parse().ok().and_then(|index: usize| value.get(index)) {
+                owners = owners.item(owners.keys().as_ref(), item);
+                value = item;
+            } else {
+                owners = owners.field(&step);
+                value = &value[&step];
+            }
         }
         owners.0.into_iter().map(|(entry, _)| entry)
     };
