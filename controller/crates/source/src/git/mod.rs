@@ -234,3 +234,54 @@ async fn download(cx: Context, dependency: Dependency) -> Result<(String, Arc<Ve
     };
     Ok((name.clone(), archive.await.map_err(|error| dependency.blame(error))?))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::{Command, Stdio};
+
+    use super::pack::Pack;
+    use super::*;
+    use crate::charts::Charts;
+    use crate::context::Overdue;
+
+    const GOLDEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../tests/golden/format-1");
+
+    /// Commits the golden chart to a new repository. Returns the commit, and a pack that holds it.
+    fn golden_commit() -> (ObjectId, Vec<u8>) {
+        let repository = tempfile::tempdir().unwrap();
+        let git = |words: &str| {
+            let output = Command::new("git")
+                .args(["-c", "user.name=test", "-c", "user.email=test@example.com"])
+                .args(words.split(' '))
+                .current_dir(GOLDEN)
+                .env_clear()
+                .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+                .env("GIT_DIR", repository.path())
+                .env("GIT_WORK_TREE", GOLDEN)
+                .env("GIT_CONFIG_NOSYSTEM", "1")
+                .stdin(Stdio::null())
+                .output()
+                .unwrap();
+            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            output.stdout
+        };
+        git("init");
+        git("add chart");
+        git("commit -m golden");
+        let commit = ObjectId::from_hex(git("rev-parse HEAD").trim_ascii()).unwrap();
+        (commit, git("pack-objects --all --stdout"))
+    }
+
+    /// This digest is part of a release's inputs. If it changed, every release of a Git chart would be upgraded.
+    #[test]
+    fn a_chart_has_the_content_digest_that_the_released_operator_stored() {
+        let (commit, pack) = golden_commit();
+        let overdue = Overdue::default();
+        let pack = Pack::index(pack.as_slice(), &overdue).unwrap();
+        let mut tree = Tree::open(&pack, commit, &overdue).unwrap();
+        let (files, _) = with_local_dependencies(&mut tree, "chart").unwrap();
+        let digest = Charts::default().of_files(files, false).unwrap().digest;
+        let stored = std::fs::read_to_string(format!("{GOLDEN}/content.txt")).unwrap();
+        assert_eq!(digest.to_string(), stored.trim());
+    }
+}
