@@ -38,7 +38,8 @@ pub struct Metrics {
 impl Metrics {
     /// The metrics of a replica that competes for the named Lease.
     pub fn new(lease: &str) -> Self {
-        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+        fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+            let metric = M::default();
             registry.register(name, help, metric.clone());
             metric
         }
@@ -50,60 +51,27 @@ impl Metrics {
             Info::new([("version", env!("CARGO_PKG_VERSION"))]),
         );
         let leaders: Family<Labels<1, String>, Gauge> =
-            add(r, "leader", "1 if this replica holds the Lease", Family::default());
+            add(r, "leader", "1 if this replica holds the Lease");
         let reconciles = Family::new_with_constructor(seconds as fn() -> Histogram);
+        r.register("reconcile_duration_seconds", "Time spent in a reconcile", reconciles.clone());
+        let renders = seconds();
+        r.register("render_duration_seconds", "Time spent rendering a chart", renders.clone());
         let metrics = Self {
-            reconciles: add(
-                r,
-                "reconcile_duration_seconds",
-                "Time spent in a reconcile",
-                reconciles,
-            ),
-            renders: add(r, "render_duration_seconds", "Time spent rendering a chart", seconds()),
-            deployments: add(
-                r,
-                "deployments",
-                "Finished actions on Helm releases",
-                Family::default(),
-            ),
-            drift_repairs: add(r, "drift_repairs", "Repairs of drift", Counter::default()),
-            waiting: add(
-                r,
-                "waiting_for_worker",
-                "Resources that wait for a free worker",
-                Gauge::default(),
-            ),
-            ready: add(
-                r,
-                "release_ready",
-                "1 if the resource's Ready condition is true",
-                Family::default(),
-            ),
+            reconciles,
+            renders,
+            deployments: add(r, "deployments", "Finished actions on Helm releases"),
+            drift_repairs: add(r, "drift_repairs", "Repairs of drift"),
+            waiting: add(r, "waiting_for_worker", "Resources that wait for a free worker"),
+            ready: add(r, "release_ready", "1 if the resource's Ready condition is true"),
             reasons: Mutex::default(),
             leading: leaders.get_or_create_owned(&[("lease", lease.to_owned())]),
-            crd_current: add(
-                r,
-                "crd_current",
-                "1 if the CRD is installed with every field",
-                Gauge::default(),
-            ),
-            crd_restorations: add(
-                r,
-                "crd_restorations",
-                "Times that missing fields were put back",
-                Counter::default(),
-            ),
-            conversions: add(
-                r,
-                "conversions",
-                "Requests to the conversion webhook",
-                Family::default(),
-            ),
+            crd_current: add(r, "crd_current", "1 if the CRD is installed with every field"),
+            crd_restorations: add(r, "crd_restorations", "Times that missing fields were put back"),
+            conversions: add(r, "conversions", "Requests to the conversion webhook"),
             certificate_expiry: add(
                 r,
                 "webhook_certificate_expiry_timestamp_seconds",
                 "When the certificate being served expires",
-                Gauge::default(),
             ),
             registry,
         };

@@ -44,11 +44,6 @@ impl Record {
         self.chart_metadata().version
     }
 
-    /// The chart's `appVersion`, or nothing if it has none.
-    pub fn app_version(&self) -> String {
-        self.chart_metadata().app_version
-    }
-
     /// The indices in `hooks` of those that run at `event`, in the order that they run.
     pub fn hooks_for(&self, event: Event) -> Vec<usize> {
         let mut order = self.hook_order();
@@ -86,11 +81,10 @@ impl fmt::Debug for Record {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default)]
 struct ChartMetadata {
     name: String,
     version: String,
-    app_version: String,
 }
 
 /// What `helm status` and `helm history` show of a revision.
@@ -246,10 +240,7 @@ pub(crate) mod tests {
     #[test]
     fn chart_facts_come_from_its_metadata() {
         let mut record = record();
-        assert_eq!(
-            [record.chart_name(), record.chart_version(), record.app_version()],
-            ["shop", "1.2.0+b7", "9"]
-        );
+        assert_eq!([record.chart_name(), record.chart_version()], ["shop", "1.2.0+b7"]);
         record.chart = to_raw_value(&json!(null)).unwrap().into();
         assert_eq!(record.chart_name(), "");
     }
