@@ -20,6 +20,7 @@ mod request;
 mod schema;
 pub mod semver;
 mod shape;
+mod stack;
 #[cfg(test)]
 mod testing;
 mod toml;
@@ -41,6 +42,7 @@ pub use host::{Host, Offline};
 pub use manifests::{parse_objects, split_documents};
 pub use render::{check_release_name, render};
 pub use request::{Asked, Document, Hook, Rendered, Request};
+pub use stack::with_render_stack;
 pub use values::Values;
 pub use yaml::{Error as YamlError, to_yaml};
 

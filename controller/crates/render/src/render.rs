@@ -1,7 +1,5 @@
 //! One render, step by step, in Helm's order.
 
-use std::{panic, thread};
-
 use gotemplate::{CycleGuard, Meter};
 
 use crate::chart::coalesce::{self, Nulls};
@@ -13,18 +11,10 @@ const MAX_RELEASE_NAME: usize = 53;
 
 /// Renders a chart for one release.
 ///
-/// The render runs on a thread of its own, whose stack no template can exhaust, and the caller's thread waits for it.
-/// `host` is called from that thread, so it may block, but it cannot rely on the caller's thread-local state.
+/// The render runs inside [`crate::with_render_stack`], and `host` is called from there.
+/// So `host` may block, but it cannot rely on the caller's thread-local state.
 pub fn render(chart: &Chart, request: &Request<'_>, host: &dyn Host) -> Result<Rendered, Error> {
-    thread::scope(|scope| {
-        thread::Builder::new()
-            .name("hrr-render".into())
-            .stack_size(gotemplate::MACHINE_STACK_BYTES)
-            .spawn_scoped(scope, || render_here(chart, request, host))
-            .map_err(|cause| Error::NoThread(cause.to_string()))?
-            .join()
-            .unwrap_or_else(|payload| panic::resume_unwind(payload))
-    })
+    crate::with_render_stack(|| render_here(chart, request, host))?
 }
 
 fn render_here(chart: &Chart, request: &Request<'_>, host: &dyn Host) -> Result<Rendered, Error> {

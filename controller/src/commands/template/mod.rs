@@ -22,6 +22,10 @@ pub fn adjust_words(words: &mut [OsString]) {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
+    hrr_render::with_render_stack(|| print_and_exit(args))?
+}
+
+fn print_and_exit(args: &Args) -> anyhow::Result<()> {
     // clap fills the arguments from the left, so a single one arrives as the name.
     let (name, path) = match (&args.name, &args.chart) {
         (Some(name), Some(path)) => (name.as_str(), path),
@@ -42,7 +46,10 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         skip_schema_validation: args.skip_schema_validation,
         ..Request::install(name, namespace, &values, &capabilities)
     };
-    listing::print(&hrr_render::render(&chart, &request, &Offline)?, args)
+    let rendered = hrr_render::render(&chart, &request, &Offline)?;
+    listing::print(&rendered, args)?;
+    // Freeing the chart and its output piece by piece would take a twentieth of a small render.
+    std::process::exit(0)
 }
 
 /// Helm applies each kind of flag in this order, wherever it stands on the command line.

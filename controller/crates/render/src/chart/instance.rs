@@ -172,7 +172,8 @@ impl Dependency {
         self.name == chart.metadata.name && in_range(&chart.metadata.version, &self.version)
     }
 
-    /// The first condition that leads to a boolean decides. Failing that, one true tag enables and a false one disables.
+    /// The first condition that leads to a boolean decides. Failing that, one true tag enables and a false one
+    /// disables.
     fn is_enabled(&self, values: &Map, prefix: &str) -> bool {
         let flag = |value: Option<Value>| {
             if let Some(Value::Bool(flag)) = value { Some(flag) } else { None }

@@ -139,7 +139,8 @@ impl Metadata {
         })
     }
 
-    /// Takes the dependencies from `Chart.yaml` or `requirements.yaml`. If the key is there, says whether it holds a list.
+    /// Takes the dependencies from `Chart.yaml` or `requirements.yaml`. If the key is there, says whether it holds a
+    /// list.
     pub(super) fn read_dependencies(
         &mut self,
         fields: &Fields<'_>,
