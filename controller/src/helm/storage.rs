@@ -1,7 +1,7 @@
 //! The owner of what is known of a release's records, and their only writer.
 //!
-//! The operator and `hrr diff` both learn the state of a release from [`Storage::observe`]. The operator also watches the
-//! records, and then lists them only when somebody else has written one.
+//! The operator and `hrr diff` both learn the state of a release from [`Storage::observe`]. The operator also watches
+//! the records, and then lists them only when somebody else has written one.
 
 use std::collections::{BTreeMap, HashSet};
 

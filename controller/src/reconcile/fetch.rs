@@ -65,8 +65,8 @@ impl Fetcher {
         self.running.iter_mut().for_each(|fetch| fetch.is_stale = true);
     }
 
-    /// Starts a fetch unless the right one is running, and returns its result if there is one yet. `request` is the last
-    /// `hrr.dev/reconcile-at` that was handled.
+    /// Starts a fetch unless the right one is running, and returns its result if there is one yet. `request` is the
+    /// last `hrr.dev/reconcile-at` that was handled.
     pub fn poll(
         &mut self,
         resource: &HelmRenderedRelease,

@@ -28,8 +28,8 @@ pub fn user(resource: &HelmRenderedRelease) -> String {
 pub struct DefaultBinding(Mutex<Option<Instant>>);
 
 impl DefaultBinding {
-    /// Deals with a release that was forbidden to read its records, which is the first thing that it does. Succeeds if a
-    /// binding has just been created, so that trying again in a moment should work. `client` is the operator's.
+    /// Deals with a release that was forbidden to read its records, which is the first thing that it does. Succeeds if
+    /// a binding has just been created, so that trying again in a moment should work. `client` is the operator's.
     pub async fn grant(
         &self,
         client: &Client,
@@ -53,8 +53,8 @@ impl DefaultBinding {
         }
     }
 
-    /// Returns whether the binding is so new that a refusal means nothing yet. One that exists is left as it is, so that
-    /// an administrator can give the default identity less.
+    /// Returns whether the binding is so new that a refusal means nothing yet. One that exists is left as it is, so
+    /// that an administrator can give the default identity less.
     async fn create(&self, client: &Client, resource: &HelmRenderedRelease) -> Result<bool> {
         let mut created = self.0.lock().await;
         if created.is_some_and(|at| at.elapsed() < PROPAGATION) {

@@ -1,5 +1,5 @@
-//! The owner of what a task knows of its chart, its values and the cluster's answers: the schedule of its checks, the fetch,
-//! the watches, and what the last check found.
+//! The owner of what a task knows of its chart, its values and the cluster's answers: the schedule of its checks, the
+//! fetch, the watches, and what the last check found.
 
 use std::sync::Arc;
 use std::task::Poll;

@@ -1,7 +1,7 @@
 //! The reconciler: one light task for each resource. docs/architecture.md describes a pass and who owns what.
 //!
-//! The decisions are in `hrr_state`, and each step is carried out by a function in [`actions`]. Only [`worker`] sees all
-//! of a task's state, and it hands each action the parts that the action may touch.
+//! The decisions are in `hrr_state`, and each step is carried out by a function in [`actions`]. Only [`worker`] sees
+//! all of a task's state, and it hands each action the parts that the action may touch.
 
 mod actions;
 mod events;

@@ -102,7 +102,8 @@ impl Peers<'_> {
     }
 
     async fn read(self, release: &Release, key: &Key) -> Result<Option<Arc<HelmRenderedRelease>>> {
-        // A resource in the same namespace may always be named. One elsewhere is read as the release, which needs the right.
+        // A resource in the same namespace may always be named. One elsewhere is read as the release, which needs the
+        // right.
         let is_neighbour = key.namespace == release.resource.home();
         if is_neighbour && !self.sharded {
             return Ok(self.index.get(key));

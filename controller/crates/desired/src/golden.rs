@@ -1,8 +1,8 @@
 //! What the released operator stored must mean the same to this build.
 //!
 //! Each file in `tests/golden/format-1` is a resource with its records, memos and other objects, as that operator left
-//! them in a real cluster. Here those files stand in for the cluster, and the chart is rendered again. **If one of these
-//! tests fails, change the code and never the files.**
+//! them in a real cluster. Here those files stand in for the cluster, and the chart is rendered again. **If one of
+//! these tests fails, change the code and never the files.**
 
 use std::path::{Path, PathBuf};
 

@@ -163,7 +163,8 @@ impl<E: Environment> Host<'_, E> {
                 item.entry("apiVersion").or_insert_with(|| json!(target.kind.api_version));
                 item.entry("kind").or_insert_with(|| json!(target.kind.name));
             }
-            // Every deploy writes memos and records. Helm would have no memos to list, and records are too large to freeze.
+            // Every deploy writes memos and records. Helm would have no memos to list, and records are too large to
+            // freeze.
             items.retain(|item| item["type"] != memo::SECRET_TYPE);
             for record in items.iter_mut().filter(|item| is_record(self.resource, item)) {
                 record["data"] = json!({});

@@ -5,8 +5,8 @@ use hrr_release::Status;
 
 use crate::records::History;
 
-/// The deployed revision, if the newest record is not newer than that. Our record was then altered or deleted, and what is
-/// left of the records says nothing.
+/// The deployed revision, if the newest record is not newer than that. Our record was then altered or deleted, and what
+/// is left of the records says nothing.
 pub fn lost_revision<'a>(history: &History, ledger: &'a Ledger) -> Option<&'a Revision> {
     ledger
         .deployed()

@@ -129,8 +129,8 @@ impl Backoff {
 pub struct FaultTimer(Option<Instant>);
 
 impl FaultTimer {
-    /// Notes how a try ended, and returns whether that fails the revision. A lost race never does, and a passing fault only
-    /// once such faults have lasted for `timeout`.
+    /// Notes how a try ended, and returns whether that fails the revision. A lost race never does, and a passing fault
+    /// only once such faults have lasted for `timeout`.
     pub fn fails_revision(
         &mut self,
         failure: Option<&Failure>,

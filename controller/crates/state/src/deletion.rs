@@ -95,7 +95,8 @@ pub fn remaining(trusted: Option<&Stored>) -> Vec<UninstallPhase> {
     phases.into_iter().filter_map(|(phase, remains)| remains.then_some(phase)).collect()
 }
 
-/// The warning with which an uninstall goes on past a hook that failed. `None` if it stops, and runs the hook again later.
+/// The warning with which an uninstall goes on past a hook that failed. `None` if it stops, and runs the hook again
+/// later.
 pub fn past_failed_hook(event: Event, namespace_is_ending: bool) -> Option<EventReason> {
     match event {
         // Nothing can be created in a namespace that is being deleted.

@@ -40,9 +40,9 @@ pub fn is_pruned(id: &ObjectId, action: Action) -> bool {
 
 /// Whether the operator deletes this object after Helm's CLI has uninstalled the release in `namespace`.
 ///
-/// An editor can forge an uninstall, so the operator deletes only what it may itself have added while the uninstall ran.
-/// That is an object which it `recreated`. If it `was_writing` a revision, it is also any object that holds no data and
-/// is in the release's namespace, where an editor could delete it anyway.
+/// An editor can forge an uninstall, so the operator deletes only what it may itself have added while the uninstall
+/// ran. That is an object which it `recreated`. If it `was_writing` a revision, it is also any object that holds no
+/// data and is in the release's namespace, where an editor could delete it anyway.
 pub fn is_swept(id: &ObjectId, recreated: bool, was_writing: bool, namespace: &str) -> bool {
     recreated || was_writing && id.namespace == namespace && !id.holds_data()
 }

@@ -1,10 +1,10 @@
 //! The reconciler's decisions, and the state that they are made from.
 //!
-//! Nothing here can reach a cluster or read the clock: the crate depends on no client, and its `clippy.toml` forbids the
-//! clock. A caller passes in what it observed and the time, so every decision is tested with a table of cases.
+//! Nothing here can reach a cluster or read the clock: the crate depends on no client, and its `clippy.toml` forbids
+//! the clock. A caller passes in what it observed and the time, so every decision is tested with a table of cases.
 //!
-//! A time that is stored, or is reckoned from one, is a [`Timestamp`]. A pause that only a task's memory holds ends at an
-//! [`Instant`], so that setting the system's clock neither stretches it nor cuts it short.
+//! A time that is stored, or is reckoned from one, is a [`Timestamp`]. A pause that only a task's memory holds ends at
+//! an [`Instant`], so that setting the system's clock neither stretches it nor cuts it short.
 
 pub mod adoption;
 pub mod backoff;

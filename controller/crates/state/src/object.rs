@@ -13,7 +13,8 @@ use serde_json::Value;
 
 use crate::{after, time_left};
 
-/// How long a workload may be unhealthy before its pods are asked why, and the longest pause before they are asked again.
+/// How long a workload may be unhealthy before its pods are asked why, and the longest pause before they are asked
+/// again.
 const FIRST_DIAGNOSIS: Duration = Duration::from_secs(2);
 const LONGEST_DIAGNOSIS_PAUSE: Duration = Duration::from_secs(60);
 

@@ -20,7 +20,8 @@ pub enum ReleaseState {
     Pending,
     /// The newest record is the ledger's attempt, which failed.
     Failed,
-    /// A release exists that the ledger does not match. It is yet to be adopted, or its records were altered or deleted.
+    /// A release exists that the ledger does not match. It is yet to be adopted, or its records were altered or
+    /// deleted.
     Unmanaged,
     /// Helm's CLI is installing, upgrading or rolling back, and has until then to finish.
     Locked(Timestamp),

@@ -78,8 +78,9 @@ impl Schedule {
         }
     }
 
-    /// Whether the inputs of the newest revision are worth rendering again. A plan that waits may no longer be the right
-    /// one. `apis_changed` says whether the cluster's version or APIs would now give the last render other answers.
+    /// Whether the inputs of the newest revision are worth rendering again. A plan that waits may no longer be the
+    /// right one. `apis_changed` says whether the cluster's version or APIs would now give the last render other
+    /// answers.
     pub fn wants_render(
         &self,
         resource: &HelmRenderedRelease,
@@ -146,7 +147,8 @@ impl Schedule {
         self.must_render |= self.dismiss_changed_lookups();
     }
 
-    /// Notes how a check ended. After an error that `is_lasting`, the spec counts as checked, and is rendered next time.
+    /// Notes how a check ended. After an error that `is_lasting`, the spec counts as checked, and is rendered next
+    /// time.
     pub fn checked(&mut self, failed: bool, is_lasting: bool) {
         self.failed = failed;
         self.behind &= !is_lasting;

@@ -80,8 +80,8 @@ pub fn convert(application: &Value, default_namespace: &str) -> Result<Vec<Impor
     Ok(imports)
 }
 
-/// Whether a source is a chart. Argo CD looks for Chart.yaml, and says so in the status if there is one. Beside other sources, a bare
-/// folder is far more often plain manifests.
+/// Whether a source is a chart. Argo CD looks for Chart.yaml, and says so in the status if there is one. Beside other
+/// sources, a bare folder is far more often plain manifests.
 fn is_chart(source: &Settings, detected: Option<&str>, is_single: bool) -> bool {
     let other_tool = ["directory", "kustomize", "plugin"].iter().any(|tool| source.has(tool));
     source.has("chart")

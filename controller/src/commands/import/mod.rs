@@ -1,8 +1,8 @@
 //! `hrr import`: prints the HelmRenderedRelease for an Argo CD Application, a Flux HelmRelease or a Helm release.
 //!
-//! The conversions are pure; only this file and `inspect` do I/O. No setting is dropped in silence, and no Secret's data is
-//! printed unasked. A resource that may deploy something other than its original gets `approval: Manual`, so piping
-//! the output to `kubectl apply` is safe.
+//! The conversions are pure; only this file and `inspect` do I/O. No setting is dropped in silence, and no Secret's
+//! data is printed unasked. A resource that may deploy something other than its original gets `approval: Manual`, so
+//! piping the output to `kubectl apply` is safe.
 
 mod argo;
 mod argo_values;

@@ -108,7 +108,8 @@ impl<'a> SpecFields<'a> {
                 Value::Object(_) if path == "/spec/source" => {}
                 Value::String(text) if text.is_empty() => {}
                 _ if path.ends_with("/kind") && path.starts_with("/spec/valuesFrom") => {}
-                // A `move` onto itself fails if the field is missing. Unlike `test`, it need not send the field's value.
+                // A `move` onto itself fails if the field is missing. Unlike `test`, it need not send the field's
+                // value.
                 _ => tests.push(json!({"op": "move", "from": path, "path": path})),
             }
         }

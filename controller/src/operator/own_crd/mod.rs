@@ -59,8 +59,8 @@ pub enum Completeness {
     CrdDeleting,
 }
 
-/// Shrinks a resource for keeping in memory. Its `managedFields` are most of its size, and are dropped unless they prove
-/// a loss. Only a review needs them otherwise, and a review reads the resource itself.
+/// Shrinks a resource for keeping in memory. Its `managedFields` are most of its size, and are dropped unless they
+/// prove a loss. Only a review needs them otherwise, and a review reads the resource itself.
 pub fn strip_managed_fields(mut resource: HelmRenderedRelease) -> Arc<HelmRenderedRelease> {
     if SpecFields::new(&resource).proven_loss().is_none() {
         resource.metadata.managed_fields = None;
@@ -128,7 +128,8 @@ impl OwnCrd {
         }
     }
 
-    /// Judges a resource that was at hand by the time `seen`. It must be as it was read, or as [`strip_managed_fields`] left it.
+    /// Judges a resource that was at hand by the time `seen`. It must be as it was read, or as [`strip_managed_fields`]
+    /// left it.
     ///
     /// This costs one request, unless another has been made since then, and a second once the CRD has changed.
     pub async fn check_schema(

@@ -17,8 +17,8 @@ use crate::helm::{Release, Storage, in_parallel, pods};
 use crate::reconcile::monitor::Monitor;
 use crate::reconcile::publisher::Publisher;
 
-/// An upgrade that has failed on an immutable field. Deleting the object is a way out of that, so the upgrade, and not a
-/// repair, gets to create it again.
+/// An upgrade that has failed on an immutable field. Deleting the object is a way out of that, so the upgrade, and not
+/// a repair, gets to create it again.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum BlockedUpgrade {
     /// It waits for a change.

@@ -96,7 +96,8 @@ pub async fn sweep(
     let mut left = objects::read_owned(release, targets).await?;
     left.retain(|object| deleted_at(&object.live).is_none());
     if !left.is_empty() {
-        // The hold is stored first, or a restart would take these objects for a sign that only the records were deleted.
+        // The hold is stored first, or a restart would take these objects for a sign that only the records were
+        // deleted.
         publisher.checkpoint(reporter, "Uninstalling").await?;
     }
     // An install writes its record before its objects. So if there is no new record now, these are no new release's.

@@ -1,8 +1,8 @@
 //! The steps of the state machines in `hrr_state`, as functions.
 //!
 //! An action's parameters are all that it can touch, and each of them changes only through its own methods. An action
-//! that has to wait for something returns [`Outcome::Wait`], which ends the pass and frees its permit. The action is then
-//! called again from its start, so all that it does before a wait must be safe to repeat.
+//! that has to wait for something returns [`Outcome::Wait`], which ends the pass and frees its permit. The action is
+//! then called again from its start, so all that it does before a wait must be safe to repeat.
 
 pub mod check;
 pub mod crds;

@@ -1,6 +1,7 @@
 //! Checks the chart, the values and the cluster's answers, and leaves what it finds with the [`InputTracker`].
 //!
-//! Nothing of the release is written here. A plan that must wait for approval is shown in status, and its memo is stored.
+//! Nothing of the release is written here. A plan that must wait for approval is shown in status, and its memo is
+//! stored.
 
 use std::ops::ControlFlow;
 use std::task::Poll;
@@ -186,8 +187,8 @@ async fn propose(
     Ok(ControlFlow::Continue(proposal))
 }
 
-/// Hands a permitted plan on, unless it needs an approval that it lacks. Then it is shown in status instead, and its memo
-/// is stored, so that exactly this plan can be made again.
+/// Hands a permitted plan on, unless it needs an approval that it lacks. Then it is shown in status instead, and its
+/// memo is stored, so that exactly this plan can be made again.
 async fn check_approval(
     release: &Release,
     state: ReleaseState,

@@ -29,7 +29,8 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// The progress of a revision that has just been opened. `live` are its objects in the cluster, if those were just read.
+    /// The progress of a revision that has just been opened. `live` are its objects in the cluster, if those were just
+    /// read.
     pub fn new(
         objects_unchanged: bool,
         stored: Stored,
@@ -47,8 +48,9 @@ impl Progress {
     }
 }
 
-/// Is done once the revision is deployed. A passing fault is an error until it has lasted for `timeout`, and the revision
-/// then stays pending. Any other fault fails it. With `has_new_spec`, a hook whose pod cannot run is not waited for.
+/// Is done once the revision is deployed. A passing fault is an error until it has lasted for `timeout`, and the
+/// revision then stays pending. Any other fault fails it. With `has_new_spec`, a hook whose pod cannot run is not
+/// waited for.
 pub async fn resume(
     release: &Release,
     storage: &mut Storage,

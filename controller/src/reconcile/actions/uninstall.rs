@@ -1,4 +1,5 @@
-//! Uninstalls the release of a deleted resource: dependents first, then hooks, custom objects, the rest, hooks and records.
+//! Uninstalls the release of a deleted resource: dependents first, then hooks, custom objects, the rest, hooks and
+//! records.
 
 use hrr_crd::{EventReason, Reason};
 use hrr_objects::{Target, deleted_at, ownership, teardown};
@@ -71,7 +72,8 @@ pub async fn uninstall(
     Ok(Outcome::Done)
 }
 
-/// Says what the deletion of the resource's namespace will not take with it, once that has cost the release its permissions.
+/// Says what the deletion of the resource's namespace will not take with it, once that has cost the release its
+/// permissions.
 pub fn report_leftovers(release: &Release, reporter: &mut Reporter, error: &Error) {
     let (home, owner) = (release.resource.home(), release.owner());
     let records = (owner.namespace != home).then(|| format!("the records of Helm release {owner}"));

@@ -65,7 +65,8 @@ impl Worker {
                 DeletionStep::LetGo
             }
             None => {
-                // The server's cache may lack a revision that Helm's CLI has just begun, and no later pass would notice.
+                // The server's cache may lack a revision that Helm's CLI has just begun, and no later pass would
+                // notice.
                 self.storage.invalidate();
                 deletion::next_step(self.observe().await?, self.reporter.ledger(), Timestamp::now())
             }

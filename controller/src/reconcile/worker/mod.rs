@@ -41,7 +41,8 @@ const AFTER_PANIC: Duration = Duration::from_secs(60);
 /// The first pause before a new RoleBinding is relied on.
 const BINDING_POLL: Duration = Duration::from_millis(20);
 
-/// All of a task's state. It is only a cache: what a restart needs is in the resource's status, the records and the memos.
+/// All of a task's state. It is only a cache: what a restart needs is in the resource's status, the records and the
+/// memos.
 pub struct Worker {
     cx: Arc<Context>,
     tenant: Arc<Tenant>,

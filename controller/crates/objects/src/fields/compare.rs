@@ -63,7 +63,8 @@ impl<'a> Walk<'a> {
 
     /// Whether the unequal values agree at this level. Differences further down are recorded where they are.
     fn agrees(&mut self, desired: &'a Value, live: &Value, owners: &Owners) -> bool {
-        // What others add to a value that is replaced whole cannot be told from defaults, but it makes the value theirs.
+        // What others add to a value that is replaced whole cannot be told from defaults, but it makes the value
+        // theirs.
         let replaced = owners.include_other() && !owners.include_inherited();
         match (desired, live) {
             // Charts give a namespace to cluster-scoped objects too, and the server clears it.
@@ -76,7 +77,8 @@ impl<'a> Walk<'a> {
             }
             (Value::Null, _) => !replaced,
             (Value::Array(wanted), Value::Null) => wanted.is_empty(),
-            // The server drops most zero values, yet records that we set them. Whoever removes a field ends that record.
+            // The server drops most zero values, yet records that we set them. Whoever removes a field ends that
+            // record.
             (Value::Object(wanted), Value::Null) if !wanted.is_empty() => {
                 owners.include_us() && self.descend(desired, live, owners)
             }
