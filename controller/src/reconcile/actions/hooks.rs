@@ -243,15 +243,7 @@ async fn delete_earlier(
         return Ok(None);
     }
     monitor.await_change(target).await;
-    let Some(live) = release.read(target).await? else { return Ok(None) };
-    let since = deleted_at(&live).unwrap_or_else(Timestamp::now);
-    Wait::within(
-        release.resource.timeout(),
-        since,
-        Reason::HookRunning,
-        &format!("the old {target} to go"),
-    )
-    .map(Some)
+    Wait::for_deletion(release, target, Reason::HookRunning).await
 }
 
 async fn start_ttl(release: &Release, job: &Target, body: &Value) -> Result<()> {

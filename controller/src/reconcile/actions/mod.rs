@@ -20,10 +20,12 @@ pub mod uninstall;
 use std::time::{Duration, Instant};
 
 use hrr_crd::Reason;
+use hrr_objects::{Target, deleted_at};
 use hrr_state::{after, later, time_left};
 use jiff::Timestamp;
 
 use crate::error::{Error, Result};
+use crate::helm::Release;
 
 /// How an action ended, unless that was with an error.
 #[must_use]
@@ -63,6 +65,18 @@ impl Wait {
             return Err(Error::Timeout(what.into()));
         }
         Ok(Self::new(reason, what).until(deadline))
+    }
+
+    /// The wait for an object that was deleted to make way for a new one, unless it has gone.
+    async fn for_deletion(
+        release: &Release,
+        target: &Target,
+        reason: Reason,
+    ) -> Result<Option<Self>> {
+        let Some(live) = release.read(target).await? else { return Ok(None) };
+        let since = deleted_at(&live).unwrap_or_else(Timestamp::now);
+        let what = format!("the old {target} to go");
+        Self::within(release.resource.timeout(), since, reason, &what).map(Some)
     }
 
     /// Ends the wait at this time at the latest.

@@ -7,7 +7,6 @@ use hrr_desired::{Bodies, Object};
 use hrr_objects::health::expires;
 use hrr_objects::{deleted_at, meta};
 use hrr_state::{Reporter, inventory};
-use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{Outcome, Wait};
@@ -174,15 +173,7 @@ async fn delete_to_recreate(
             );
         }
     }
-    let Some(live) = release.read(target).await? else { return Ok(None) };
-    let since = deleted_at(&live).unwrap_or_else(Timestamp::now);
-    Wait::within(
-        release.resource.timeout(),
-        since,
-        Reason::Progressing,
-        &format!("the old {target} to go"),
-    )
-    .map(Some)
+    Wait::for_deletion(release, target, Reason::Progressing).await
 }
 
 /// Applies an object on condition that it is as it was read. If another controller, such as an autoscaler, has written
