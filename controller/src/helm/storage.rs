@@ -27,6 +27,13 @@ pub struct StorageNews {
     has_gap: bool,
 }
 
+impl StorageNews {
+    /// Whether the watch has seen, or may have missed, a write that the history lacks.
+    fn outdates(&self, history: &History) -> bool {
+        self.has_gap || self.records.values().any(|seen| !seen.is_echo(history))
+    }
+}
+
 /// How far the history can be relied on, least first.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Freshness {
@@ -176,10 +183,8 @@ impl Storage {
 
     /// Fails if somebody else is known to have touched the records since they were observed.
     pub fn check_current(&self) -> Result<()> {
-        let has_news = self.watch.as_ref().is_some_and(|(inbox, _)| {
-            let news = inbox.open();
-            news.has_gap || news.records.values().any(|seen| !seen.is_echo(&self.history))
-        });
+        let has_news =
+            self.watch.as_ref().is_some_and(|(inbox, _)| inbox.open().outdates(&self.history));
         if self.freshness == Freshness::Current && !has_news {
             Ok(())
         } else {
@@ -330,7 +335,7 @@ impl Storage {
     fn read_news(&mut self, ledger: &Ledger) {
         let Some((inbox, _)) = &self.watch else { return };
         let news = std::mem::take(&mut *inbox.open());
-        if news.has_gap || news.records.values().any(|seen| !seen.is_echo(&self.history)) {
+        if news.outdates(&self.history) {
             self.mark_stale();
         }
         for seen in news.records.values() {

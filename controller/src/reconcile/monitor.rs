@@ -114,7 +114,9 @@ impl Monitor {
 
     /// Notes how an object was found, and how that differs from the release.
     pub fn note(&mut self, id: &ObjectId, live: Option<&Value>, drift: String) {
-        self.object(id).into_iter().for_each(|state| state.note(live, drift.clone()));
+        if let Some(state) = self.object(id) {
+            state.note(live, drift);
+        }
     }
 
     /// Takes in the watches' news of objects. An object whose pause has ended is stale too.
